@@ -1,0 +1,36 @@
+"""The few patterns in one set of variables that predict another, in time and at each frequency.
+
+Importing jaxra turns on JAX's 64-bit mode, unless JAX_ENABLE_X64 is set in the environment.
+"""
+
+import os
+
+import jax
+
+from jaxra._batching.sweep import Sweep, sweep
+from jaxra._core.fit import Fit
+from jaxra._core.moments import Moments
+from jaxra._methods.cca import cca
+from jaxra._methods.continuum import crpls, pls, rda, regression
+from jaxra._methods.pca import pca
+from jaxra._sources.coupled import coupled_model
+from jaxra._sources.state_space import StateSpace
+
+# Otherwise JAX silently rounds NumPy input to float32, and these problems are ill-conditioned.
+if "JAX_ENABLE_X64" not in os.environ:
+    jax.config.update("jax_enable_x64", True)
+
+__all__ = [
+    "Fit",
+    "Moments",
+    "StateSpace",
+    "Sweep",
+    "cca",
+    "coupled_model",
+    "crpls",
+    "pca",
+    "pls",
+    "rda",
+    "regression",
+    "sweep",
+]

@@ -1,0 +1,138 @@
+"""CR-PLS for every batch element and every α."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import CHUNK_BYTES, Chunks
+from jaxra._core import checks
+from jaxra._core.linalg.basics import precise
+from jaxra._core.moments import Moments
+from jaxra._core.trees import Shape, map_batch, record
+from jaxra._methods.continuum import Prepared, Problem, Variant, penalty_root, prepare
+
+_FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations")
+_SCALAR_FIELDS = ("rank", "x_rank", "stability_ratio")
+
+
+@record
+class Sweep:
+    """The fields of `Fit` that do not grow with the number of variables.
+
+    Attributes
+    ----------
+    eigenvalues, explained_x, explained_y, correlations
+        Of shape (*batch, alphas, components).
+    rank, x_rank, stability_ratio
+        Of shape (*batch, alphas).
+    alphas, frequencies
+        The values swept, and the moments' frequencies if they have any.
+    """
+
+    eigenvalues: Array
+    explained_x: Array
+    explained_y: Array
+    correlations: Array
+    rank: Array
+    x_rank: Array
+    stability_ratio: Array
+    alphas: Array
+    frequencies: Array | None
+
+
+def sweep(
+    moments: Moments,
+    n_components: int,
+    *,
+    alphas: ArrayLike,
+    variant: Variant = "svd",
+    relative: bool = False,
+    penalty: ArrayLike | None = None,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+) -> Sweep:
+    """Fit `crpls` at each α to each batch element, which is decomposed only once.
+
+    The batch may hold frequencies, model parameters or both.
+
+    Parameters
+    ----------
+    alphas
+        A 1-D array of values from 0 to 1.
+    variant, relative, penalty
+        As in `crpls`.
+    chunk_size
+        How many fits to run at once, which bounds the memory. The default follows their size.
+    progress
+        Whether to show a progress bar. By default a terminal gets one after a second.
+    """
+    problem = Problem.checked("sweep", moments, n_components, variant, relative)
+    alphas = checks.fraction("alphas", alphas).astype(float)
+    if alphas.ndim != 1 or alphas.size == 0:
+        raise ValueError(f"alphas has shape {alphas.shape}. Pass a 1-D array with some values.")
+    metric = penalty_root(penalty, moments)
+    batch = checks.common_batch(
+        {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
+    )
+    elements, n_alphas = math.prod(batch), len(alphas)
+
+    element_bytes, fit_bytes = _working_bytes(moments, problem)
+    if chunk_size is None:
+        n_fits = max(1, CHUNK_BYTES // fit_bytes)
+        n_elements = max(1, CHUNK_BYTES // (element_bytes + n_alphas * fit_bytes))
+    else:
+        n_fits = checks.count("chunk_size", chunk_size)
+        n_elements = max(1, n_fits // n_alphas)
+
+    with Chunks((moments, metric, alphas), elements * n_alphas, "fit", progress) as chunks:
+
+        def over_alphas(indices: Array, size: int) -> dict[str, Array]:
+            prepared = _prepare(moments, metric, indices, batch)
+
+            def fit(chosen: Array, n_chosen: int) -> dict[str, Array]:
+                return chunks.done(_fit(problem, prepared, alphas, chosen), size * n_chosen)
+
+            return chunks.map(fit, n_alphas, n_fits, axis=1)
+
+        fields = chunks.map(over_alphas, elements, n_elements)
+    fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
+    return Sweep(**fields, alphas=jnp.asarray(alphas), frequencies=moments.frequencies)
+
+
+def _working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
+    """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
+    (n_x, columns), (n_y, _) = (block.factor.shape[-2:] for block in (moments.x, moments.y))  # type: ignore[union-attr]
+    axes = min(n_x, columns) + min(n_y, columns)
+    element = 4 * (n_x + n_y) * columns
+    fit = axes**2 + 2 * (n_x + n_y + columns) * problem.n_components
+    if problem.variant != "svd":
+        fit += (problem.n_components + 4) * min(n_y, columns) * (axes + columns)
+    return element * moments.x.factor.itemsize, fit * moments.x.factor.itemsize
+
+
+@functools.partial(jax.jit, static_argnums=3)
+@precise
+def _prepare(moments: Moments, metric: Array | None, indices: Array, batch: Shape) -> Prepared:
+    def take(leaf: Array, own_batch: Shape) -> Array:
+        position = np.arange(math.prod(own_batch)).reshape(own_batch)
+        position = jnp.broadcast_to(position, batch).ravel()[indices]
+        return leaf.reshape(math.prod(own_batch), *leaf.shape[len(own_batch) :])[position]
+
+    moments = jax.tree.map(lambda leaf: take(leaf, moments.batch_shape), moments)
+    metric = None if metric is None else take(metric, metric.shape[:-2])
+    return jax.vmap(prepare)(moments, metric)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@precise
+def _fit(problem: Problem, prepared: Prepared, alphas: Array, chosen: Array) -> dict[str, Array]:
+    def over_alphas(prepared: Prepared) -> dict[str, Array]:
+        fit = map_batch(problem.fit, (prepared, alphas[chosen]), ((), chosen.shape))
+        return {name: getattr(fit, name) for name in _FIELDS + _SCALAR_FIELDS}
+
+    return jax.vmap(over_alphas)(prepared)

@@ -1,0 +1,1 @@
+"""Moments, fits, and the linear algebra beneath them."""

@@ -1,0 +1,106 @@
+"""One set of variables: its rows of the factor, and what is known about them."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.linalg.axes import Axes, decompose, varies
+from jaxra._core.linalg.basics import abs2, adjoint, keep_columns, norm, outside, root
+from jaxra._core.linalg.derivatives import vanishing
+from jaxra._core.tables import Frame
+
+
+class Block(NamedTuple):
+    """The methods below take a single block; `map_batch` carries them over batch axes."""
+
+    factor: Array  # (..., variables, columns)
+    variance: Array  # (..., variables), before conditioning or truncation
+    noise: Array  # (..., variables): each row's rounding error, which decides the rank
+    frame: Frame
+    # Truncation replaced the variables x by left rightᴴ x, which new data must go through too.
+    prefilter: tuple[Array, Array] | None = None
+
+    @classmethod
+    def from_factor(cls, factor: Array, noise: Array) -> "Block":
+        return cls(factor, abs2(factor).sum(-1), lax.stop_gradient(noise), Frame.identity(factor))
+
+    @classmethod
+    def from_table(cls, table: Array, rounding: Array, center: bool, dtype: jnp.dtype) -> "Block":
+        samples, variables = table.shape
+        # Centre before narrowing the type: an offset would take the digits.
+        table = table.astype(jnp.promote_types(table.dtype, dtype))
+        size = lax.stop_gradient(norm(table, 0)) / (samples - 1) ** 0.5
+        mean = jnp.zeros(variables, table.dtype)
+        for _ in range(2 if center else 0):  # The second pass removes the first one's error.
+            shift = table.mean(0)
+            table, mean = table - shift[None, :], mean + shift
+        factor = (table.T / (samples - 1) ** 0.5).astype(dtype)
+
+        variance = lax.stop_gradient(abs2(factor).sum(1))
+        noise = rounding * size + arithmetic_error(factor) * jnp.sqrt(variance)
+        noise = noise.astype(variance.dtype)
+        factor = jnp.where(varies(variance, noise)[:, None], factor, vanishing(factor))
+        block = cls.from_factor(factor, noise)
+        return block._replace(frame=block.frame._replace(mean=mean))
+
+    def axes(self, metric: Array | None = None) -> Axes:
+        return decompose(self.factor, self.noise, metric)
+
+    def given(self, conditions: "Block", axes: Axes) -> "Block":
+        """What is left after regression on the conditions, whose axes are `axes`."""
+        slopes = adjoint(axes.u @ axes.solve_adjoint(adjoint(self.factor @ axes.w)))
+        inherited = norm(slopes * conditions.noise[None, :], 1)
+        return self._replace(
+            factor=adjoint(outside(axes.w, adjoint(self.factor))),
+            noise=lax.stop_gradient(self.noise + inherited),
+            frame=self.frame._replace(given_mean=conditions.frame.mean, given_slopes=slopes),
+        )
+
+    def standardized(self) -> "Block":
+        scale = jnp.where(varies(self.variance, self.noise), root(self.variance), 1)
+        column = scale[:, None]
+        return Block(
+            self.factor / column,
+            self.variance / scale**2,
+            lax.stop_gradient(self.noise / scale),
+            self.frame._replace(scale=self.frame.scale * scale),
+            self.prefilter and (self.prefilter[0] / column, self.prefilter[1] * column),
+        )
+
+    def truncated(self, rank: Array, rtol: Array) -> "Block":
+        axes = self.axes()
+        s = axes.singular_values
+        _, directions = axes.principal(len(s))
+        directions = keep_columns(directions, (jnp.arange(len(s)) < rank) & (s > rtol * s[0]))
+        left = right = axes.u @ directions
+        if self.prefilter is not None:
+            right = self.prefilter[1] @ (adjoint(self.prefilter[0]) @ left)
+        factor = left @ (adjoint(directions) @ axes.core @ adjoint(axes.w))
+        return self._replace(factor=factor, prefilter=(left, right))
+
+    def unfiltered(self, weights: Array) -> Array:
+        """Weights that give the same latent variables from data that was not truncated."""
+        if self.prefilter is None:
+            return weights
+        left, right = self.prefilter
+        return right @ (adjoint(left) @ weights)
+
+
+def arithmetic_error(factor: Array) -> float:
+    """The relative error that decomposing the factor adds to each row. It grows only slowly."""
+    return 2 * float(jnp.finfo(factor.dtype).eps) * max(factor.shape[-2:]) ** 0.25
+
+
+def stack(top: Block, bottom: Block) -> Block:
+    """Two blocks as one."""
+
+    def join(name: str, a: tuple, b: tuple) -> Array:
+        return jnp.concatenate([getattr(a, name), getattr(b, name)])
+
+    frame = top.frame._replace(
+        **{name: join(name, top.frame, bottom.frame) for name in ("mean", "scale", "given_slopes")}
+    )
+    return Block(
+        join("factor", top, bottom), join("variance", top, bottom), join("noise", top, bottom), frame
+    )

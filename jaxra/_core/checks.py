@@ -1,0 +1,138 @@
+"""Turning what users pass into arrays, or into errors that name the cause.
+
+Values can be checked only where they are concrete. Under tracing these checks pass, and the
+compiled code marks the bad batch elements with NaN.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import DTypeLike
+
+from jaxra._core.trees import Shape, is_traced
+
+
+def known(value: Any) -> np.ndarray | None:
+    """The value in NumPy if it is concrete, as it also is under a plain `grad`."""
+    if is_traced(value):
+        value = jax.lax.stop_gradient(value)
+    return None if is_traced(value) else np.asarray(value)
+
+
+def first_failure(ok: Any) -> Shape | None:
+    """The index of the first entry that is known to be false."""
+    ok = known(ok)
+    if ok is None or ok.all():
+        return None
+    return tuple(int(i) for i in np.unravel_index(ok.argmin(), ok.shape))
+
+
+def require(ok: Any, problem: str, remedy: str) -> None:
+    """Raise if a condition on each batch element is known to fail."""
+    if (index := first_failure(ok)) is not None:
+        place = f" in batch element {list(index)}" if index else ""
+        raise ValueError(f"{problem}{place}. {remedy}")
+
+
+def numbers(name: str, value: Any, *, real: bool = False) -> Array | np.ndarray:
+    """An array of finite numbers. What came from the host stays there, in its own type."""
+    if value is None:
+        raise ValueError(f"{name} is None. Pass numbers.")
+    traced = is_traced(value) or isinstance(value, Array)
+    array = jnp.asarray(value) if traced else _from_host(name, value)
+    if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool) or (
+        array.dtype.kind == "m"
+    ):
+        raise ValueError(
+            f"{name} must hold only numbers, but has type {array.dtype}. "
+            "Encode text and dates as numbers, and drop or fill missing entries."
+        )
+    if real and jnp.iscomplexobj(array):
+        raise ValueError(f"{name} must be real, but has type {array.dtype}.")
+    if (values := known(array)) is not None:
+        finite = np.isfinite(values)
+        if (index := first_failure(finite)) is not None:
+            cause = "NaN" if np.isnan(values[index]) else "infinity"
+            place = f" at index {list(index)}" if index else ""
+            raise ValueError(
+                f"{name} has {cause}{place} ({finite.size - finite.sum()} of {finite.size} values "
+                "are not finite). Drop or fill those values."
+            )
+    return array
+
+
+def _from_host(name: str, value: Any) -> np.ndarray:
+    try:
+        masked = np.ma.asarray(value if isinstance(value, list | tuple) else np.asanyarray(value))
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from error
+    if (index := first_failure(~np.ma.getmask(masked))) is not None:
+        raise ValueError(
+            f"{name} has {np.ma.count_masked(masked)} masked values, the first at index "
+            f"{list(index)}. Drop or fill those values."
+        )
+    array = np.asarray(masked.data)
+    # A table of mixed column types arrives as objects, and a NetCDF file may be big-endian.
+    if array.dtype == object:
+        array = np.array(array.tolist())
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def matrix(name: str, value: Any, *, square: bool = False) -> Array | np.ndarray:
+    array = numbers(name, value)
+    if array.ndim < 2 or 0 in array.shape or (square and array.shape[-1] != array.shape[-2]):
+        kind = "a square matrix" if square else "a matrix"
+        raise ValueError(f"{name} has shape {array.shape}. Pass {kind}, or a batch of them.")
+    return array
+
+
+def count(name: str, value: Any) -> int:
+    """A positive Python integer."""
+    if is_traced(value):
+        raise ValueError(f"{name} sets a shape, so it cannot be traced. Mark it static under jit.")
+    if np.ndim(value) or not np.issubdtype(np.asarray(value).dtype, np.integer) or value < 1:
+        raise ValueError(f"{name}={value!r} must be a positive integer.")
+    return int(value)
+
+
+def fraction(name: str, value: Any) -> Array | np.ndarray:
+    """Real numbers from 0 to 1."""
+    array = numbers(name, value, real=True)
+    values = known(array)
+    if values is not None and (index := first_failure((values >= 0) & (values <= 1))) is not None:
+        raise ValueError(f"{name}={values[index]} is outside [0, 1]. Choose a value in that range.")
+    return array
+
+
+def option(name: str, value: Any, choices: tuple) -> None:
+    if np.ndim(value) or value not in choices:
+        raise ValueError(f"{name}={value!r} must be one of {', '.join(map(repr, choices))}.")
+
+
+def common_batch(batches: Mapping[str, Shape]) -> Shape:
+    try:
+        return np.broadcast_shapes(*batches.values())
+    except ValueError:
+        listed = ", ".join(f"{name} has {shape}" for name, shape in batches.items() if shape)
+        raise ValueError(
+            f"The batch shapes do not broadcast: {listed}. Add axes of length 1 to combine them."
+        ) from None
+
+
+def working_type(dtype: DTypeLike | None, *arrays: Array | np.ndarray) -> np.dtype:
+    """The widest float that JAX allows, or the precision asked for; complex if any array is."""
+    chosen = np.dtype(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
+    option("dtype", chosen.name, ("float32", "float64", "complex64", "complex128"))
+    if chosen != jax.dtypes.canonicalize_dtype(chosen):
+        raise ValueError(f"dtype={chosen} needs JAX's 64-bit mode. Set JAX_ENABLE_X64=1.")
+    return np.promote_types(chosen, np.complex64) if any(map(jnp.iscomplexobj, arrays)) else chosen
+
+
+def rounding(dtype: Any) -> float:
+    """The ε of the type that numbers came in, or of JAX's type for them if that is coarser."""
+    inexact = isinstance(dtype, np.dtype) and jnp.issubdtype(dtype, jnp.inexact)
+    return float(jnp.finfo(jax.dtypes.canonicalize_dtype(dtype if inexact else float)).eps)

@@ -1,0 +1,78 @@
+"""Checking and factoring the covariance matrices that users pass."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxra._core import checks
+from jaxra._core.block import Block
+from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.linalg.roots import square_root
+from jaxra._core.trees import map_batch, nan_unless, zero_unless
+
+
+def blocks_from_covariance(
+    sxx: Any, syx: Any, syy: Any, dtype: DTypeLike | None
+) -> tuple[Block, Block | None]:
+    matrices = {"sxx": checks.matrix("sxx", sxx, square=True)}
+    if (syx is None) != (syy is None):
+        missing = "syy" if syy is None else "syx"
+        raise ValueError(f"{missing} is None. Pass both syx and syy, or neither.")
+    if syx is not None:
+        matrices |= {
+            "syx": checks.matrix("syx", syx),
+            "syy": checks.matrix("syy", syy, square=True),
+        }
+        expected = matrices["syy"].shape[-1], matrices["sxx"].shape[-1]
+        if matrices["syx"].shape[-2:] != expected:
+            raise ValueError(
+                f"syx has shape {matrices['syx'].shape}, but needs {expected} on its last axes: "
+                "rows for y and columns for x."
+            )
+    checks.common_batch({name: matrix.shape[:-2] for name, matrix in matrices.items()})
+    dtype = checks.working_type(dtype, *matrices.values())
+    rounding = max(checks.rounding(a) for a in [dtype, *(m.dtype for m in matrices.values())])
+
+    blocks, symmetric, semidefinite = _factor(tuple(matrices.values()), rounding, dtype)
+    for name, ok in zip(("sxx", "syy"), symmetric, strict=False):
+        checks.require(ok, f"{name} is not symmetric (Hermitian)", "Pass a covariance matrix.")
+    checks.require(
+        semidefinite,
+        f"{'sxx' if syx is None else 'The matrix of sxx, syx and syy'} is not positive semi-definite",
+        "Compute every entry from the same samples, and keep all their digits.",
+    )
+    return blocks
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+@precise
+def _factor(matrices: tuple[Array, ...], rounding: float, dtype: np.dtype) -> tuple:
+    def factor(sxx: Array, *rest: Array) -> tuple:
+        joint = jnp.block([[sxx, adjoint(rest[0])], list(rest)]) if rest else sxx
+        joint = joint.astype(dtype)
+        parts = [slice(len(sxx)), slice(len(sxx), None)][: 2 if rest else 1]
+
+        # On the scale of correlations, no variable's units hide another's.
+        variance = jnp.diag(joint).real
+        scale = lax.stop_gradient(jnp.sqrt(jnp.where(variance == 0, 1, jnp.abs(variance))))
+        scaled = joint / scale[:, None] / scale[None, :]
+        close = jnp.abs(scaled - adjoint(scaled)) <= rounding**0.5
+        hermitian = zero_unless(close.all(), scaled + adjoint(scaled)) / 2
+        root, values = square_root(hermitian, rounding)
+        semidefinite = values[0] >= -(rounding ** (2 / 3)) * values[-1]
+
+        root = root * scale[:, None]
+        noise = scale * jnp.sqrt(rounding * values[-1])
+        x, *y = (
+            Block.from_factor(root[part], noise[part])._replace(variance=variance[part])
+            for part in parts
+        )
+        blocks = nan_unless(close.all() & semidefinite, (x, y[0] if y else None))
+        return blocks, [close[part, part].all() for part in parts], semidefinite
+
+    return map_batch(factor, matrices, [matrix.shape[:-2] for matrix in matrices])

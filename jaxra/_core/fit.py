@@ -1,0 +1,131 @@
+"""The result of every method."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxra._core import checks
+from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.tables import Frame, as_table, require_equal_rows
+from jaxra._core.trees import Shape, map_batch, record
+
+
+@record
+class Fit:
+    """Components, on the last axis of each field, after any batch axes.
+
+    Weights and patterns refer to the variables as analysed, so after any standardising.
+    `coefficients`, `predict` and `transform` work in the data's own units. Each component's sign,
+    or complex phase, makes the largest entry of its x pattern real and positive; of entries
+    within 0.1 % of the largest, the first decides.
+
+    Attributes
+    ----------
+    eigenvalues
+        λ of the method's eigenproblem.
+    x_weights, y_weights
+        Unit vectors v that give the latent variables z = vᴴx, from the undeflated variables.
+    x_patterns, y_patterns
+        Each variable's covariance with the unit-variance x latent variable.
+    explained_x, explained_y
+        The cumulative share of each block's total variance that regression on the first latent
+        variables of x explains.
+    correlations
+        Between each pair of latent variables.
+    rank
+        How many of the components exist. The rest are zero and explain nothing more.
+    x_rank
+        How many directions of x stand above rounding error.
+    stability_ratio
+        The condition number of the matrix that the method inverts, αI + (1 − α) Sxx for CR-PLS
+        (Liu, 2011, equation 4.8). It is infinite if that matrix is singular.
+    """
+
+    eigenvalues: Array
+    x_weights: Array
+    y_weights: Array
+    x_patterns: Array
+    y_patterns: Array
+    explained_x: Array
+    explained_y: Array
+    correlations: Array
+    rank: Array
+    x_rank: Array
+    stability_ratio: Array
+    _score_weights: Array  # x_weights, scaled to give unit variance
+    # The coefficients are _loadings _basisᴴ, which for wide data is too large to keep.
+    _basis: Array
+    _loadings: Array
+    _x_frame: Frame
+    _y_frame: Frame
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.eigenvalues.shape[:-1]
+
+    @property
+    @jax.jit
+    @precise
+    def coefficients(self) -> Array:
+        """Of shape (..., y variables, x variables).
+
+        At a frequency, their modulus is the gain and their angle the phase by which y leads x.
+        """
+        loadings = self._loadings * self._y_frame.scale[..., None]
+        return loadings @ adjoint(self._basis / self._x_frame.scale[..., None])
+
+    def predict(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
+        """Predict y from a (..., samples, variables) table, and from the conditions if any."""
+        return self._apply(_predict, x, given)
+
+    def transform(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
+        """The latent variables of a table, each with unit variance on the fitted data."""
+        return self._apply(_transform, x, given)
+
+    def _apply(self, function: Callable, x: ArrayLike, given: ArrayLike | None) -> Array:
+        variables, conditions = self._x_frame.given_slopes.shape[-2:]
+        if given is None and conditions:
+            raise ValueError("given is None, but this fit is partial. Pass the rows' conditions.")
+        tables = {"x": as_table("x", x)}
+        tables["given"] = tables["x"][..., :0] if given is None else as_table("given", given)
+        for (name, table), width in zip(tables.items(), (variables, conditions), strict=True):
+            if table.shape[-1] != width:
+                raise ValueError(
+                    f"{name} has {table.shape[-1]} columns, but was fitted with {width}. "
+                    f"Pass a table of shape (samples, {width}); a 1-D array is one column."
+                )
+        require_equal_rows(tables)
+        batches = {name: table.shape[:-2] for name, table in tables.items()}
+        checks.common_batch({"the fit": self.batch_shape} | batches)
+        return _over_batch(function, self, *tables.values())
+
+    def __repr__(self) -> str:
+        shown = ("eigenvalues", "explained_x", "explained_y", "correlations", "rank", "x_rank")
+        return "Fit(\n" + "".join(f"    {name}={getattr(self, name)},\n" for name in shown) + ")"
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@precise
+def _over_batch(function: Callable, fit: Fit, x: Array, given: Array) -> Array:
+    return map_batch(function, (fit, x, given), (fit.batch_shape, x.shape[:-2], given.shape[:-2]))
+
+
+def _project(fit: Fit, x: Array, given: Array, weights: Array) -> Array:
+    analysed = (x - fit._x_frame.baseline(given)) / fit._x_frame.scale[None, :]
+    if not jnp.iscomplexobj(analysed) or jnp.iscomplexobj(weights):
+        analysed = analysed.astype(weights.dtype)
+    return analysed @ weights.conj()
+
+
+def _transform(fit: Fit, x: Array, given: Array) -> Array:
+    return _project(fit, x, given, fit._score_weights)
+
+
+def _predict(fit: Fit, x: Array, given: Array) -> Array:
+    departure = _project(fit, x, given, fit._basis) @ fit._loadings.T
+    prediction = fit._y_frame.baseline(given) + departure * fit._y_frame.scale[None, :]
+    return prediction.astype(departure.dtype)

@@ -1,0 +1,1 @@
+"""Rank-aware linear algebra on single matrices, with its derivative rules."""

@@ -1,0 +1,177 @@
+"""The principal axes of a factor, as far as they stand above its rounding error."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    epsilon,
+    keep_columns,
+    norm,
+    outside,
+    precise,
+    reciprocal,
+)
+from jaxra._core.linalg.derivatives import (
+    differentiate_as,
+    eigenpairs,
+    solve_diagonal,
+    vanishing,
+)
+from jaxra._core.linalg.svd import sharpen, svd
+
+MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
+MAX_PASSES = 24  # One is usual. Each further pass separates another 16 orders of magnitude.
+
+
+class Axes(NamedTuple):
+    """factor = u core wᴴ, with as many axes as the factor's shorter side.
+
+    Columns of u and w past the rank are zero. The value of `core` is diagonal: the singular
+    values, then ones. Its derivative is a full matrix, because u and w follow the factor's range
+    but do not turn within it. That is what makes ties between singular values harmless.
+    """
+
+    u: Array
+    core: Array
+    w: Array
+    rank: Array
+    accuracy: Array  # The angle by which rounding may have turned the weakest axis.
+
+    @property
+    def live(self) -> Array:
+        return jnp.arange(len(self.core)) < self.rank
+
+    @property
+    def singular_values(self) -> Array:
+        """Without derivatives; `principal` has them."""
+        return lax.stop_gradient(jnp.where(self.live, jnp.diag(self.core).real, 0))
+
+    def solve(self, b: Array) -> Array:
+        """core⁻¹ b."""
+        return solve_diagonal(lambda z: self.core @ z, jnp.diag(self.core), b)
+
+    def solve_adjoint(self, b: Array) -> Array:
+        """core⁻ᴴ b."""
+        return solve_diagonal(lambda z: adjoint(self.core) @ z, jnp.diag(self.core), b)
+
+    def principal(self, count: int) -> tuple[Array, Array]:
+        """The leading principal variances, and their directions as combinations of u's columns."""
+        variances = self.singular_values**2
+        directions = jnp.diag(self.live).astype(self.core.dtype)
+
+        def smooth(core: Array, variances: Array, directions: Array) -> tuple[Array, Array]:
+            return eigenpairs(lambda z: core @ (adjoint(core) @ z), variances, directions, count)
+
+        leading = variances[:count], directions[:, :count]
+        return differentiate_as(smooth, leading, self.core, variances, directions)
+
+
+def varies(variance: Array, noise: Array) -> Array:
+    """Whether a variable is more than its own rounding error."""
+    return variance > (MARGIN * noise) ** 2
+
+
+def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
+    """Find the axes of a (variables, columns) factor whose rows have rounding errors `noise`.
+
+    Given a lower-triangular `metric` L, they are the axes of L⁻¹ factor, of the same rank.
+    """
+    frozen, noise = lax.stop_gradient((factor, noise))
+    noise = jnp.where(varies(abs2(frozen).sum(1), noise), noise, 0)
+    w, rank, accuracy = _significant_span(frozen * reciprocal(noise)[:, None])
+    spanned = jnp.where(noise[:, None] > 0, frozen @ w, 0)
+    if metric is not None:
+        factor = jax.scipy.linalg.solve_triangular(metric, factor, lower=True)
+        metric = lax.stop_gradient(metric)
+        spanned = jax.scipy.linalg.solve_triangular(metric, spanned, lower=True)
+        noise = noise / jnp.diag(metric).real
+
+    spanned, w = _orthogonalize(spanned, w, noise, rank)
+    s = norm(spanned, 0)
+    u = sharpen(spanned * reciprocal(s)[None, :])
+    core = jnp.diag(jnp.where(s > 0, s, 1)).astype(u.dtype)
+    return _follow(factor, Axes(u, core, w, rank, accuracy))
+
+
+def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
+    """The row space of a factor whose rows are in units of their own rounding error."""
+    variables, columns = scaled.shape
+    if variables > columns:
+        scaled = jnp.linalg.qr(scaled, mode="r")
+    _, signal, wh = jnp.linalg.svd(scaled, full_matrices=False)
+    # With more rows than columns, the rows' independent errors add up along every direction.
+    floor = MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2
+    live = signal > floor
+    accuracy = floor / jnp.where(live, signal, jnp.inf).min()
+    return keep_columns(adjoint(wh), live), live.sum(dtype=jnp.int32), accuracy
+
+
+def _orthogonalize(a: Array, w: Array, noise: Array, rank: Array) -> tuple[Array, Array]:
+    """Turn a's columns, and w's with them, until they are orthogonal and in order of size."""
+    inverse_noise = reciprocal(noise)[:, None]
+    relative_noise = (noise * reciprocal(norm(a, 1)))[:, None]
+
+    def spurious(a: Array) -> Array:
+        # Where variables in large units are collinear, their rounding errors can outweigh a
+        # variable in small units, and a least-norm solution would build on those errors.
+        signal = jnp.abs(a) * inverse_noise
+        weight = jnp.abs(a) * reciprocal(norm(a, 0))[None, :]
+        fair_weight = signal * reciprocal(norm(signal, 0))[None, :]
+        material = (weight > 1e3 * fair_weight) & (weight**2 > 16 * relative_noise)
+        return material & (signal < MARGIN) & (rank < len(a))
+
+    def turn(state: tuple) -> tuple:
+        a, w, count, _ = state
+        a = jnp.where(spurious(a), 0, a)
+        _, _, rotation = svd(jnp.linalg.qr(a, mode="r"), rank)
+        a = a @ rotation
+        inverse = reciprocal(norm(a, 0))
+        cosines = jnp.abs(jnp.triu(adjoint(a) @ a, 1)) * inverse[:, None] * inverse[None, :]
+        again = (cosines > epsilon(a) ** 0.7).any() | spurious(a).any()
+        return a, w @ rotation, count + 1, again & (count < MAX_PASSES)
+
+    return lax.while_loop(lambda state: state[-1], turn, (a, w, 0, True))[:2]
+
+
+def _follow(factor: Array, axes: Axes) -> Axes:
+    u, core, w = _moving(factor, lax.stop_gradient(axes))
+    return axes._replace(u=u, core=core, w=w)
+
+
+@jax.custom_jvp
+def _moving(factor: Array, frozen: Axes) -> tuple[Array, Array, Array]:
+    return frozen.u, frozen.core, frozen.w
+
+
+@_moving.defjvp
+@precise
+def _moving_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    (factor, frozen), (change, _) = primals, tangents
+    axes = _follow(factor, frozen)
+    u, w = axes.u, axes.w
+
+    def turn_u(image: Array) -> Array:
+        turned = adjoint(axes.solve_adjoint(adjoint(outside(u, image))))
+        return jnp.where(axes.rank < len(u), turned, 0)
+
+    def turn_w(image: Array) -> Array:
+        turned = adjoint(axes.solve(adjoint(outside(w, image))))
+        return jnp.where(axes.rank < len(w), turned, 0)
+
+    image = change @ w
+    du, dw = turn_u(image), turn_w(adjoint(change) @ u)
+    # Nearby, the factor has gained a part outside these axes, which pulls on them too.
+    rest = beyond(factor, axes)
+    du, dw = du + turn_u(rest @ dw), dw + turn_w(adjoint(rest) @ du)
+    return (u, axes.core, w), (du, adjoint(u) @ image, dw)
+
+
+def beyond(factor: Array, axes: Axes) -> Array:
+    """The factor outside its axes: zero, with a derivative where the rank could rise."""
+    rest = adjoint(outside(axes.w, adjoint(outside(axes.u, factor))))
+    return jnp.where(axes.rank < min(factor.shape), vanishing(rest), 0)

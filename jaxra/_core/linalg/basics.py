@@ -1,0 +1,70 @@
+"""Small operations that stay finite, derivatives included, where their input is zero."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def precise(function: Callable[P, T]) -> Callable[P, T]:
+    """Keep float32 products from falling to TF32. Derivative rules need this as well."""
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> T:
+        with jax.default_matmul_precision("highest"):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def epsilon(a: Array) -> float:
+    return float(jnp.finfo(a.dtype).eps)
+
+
+def adjoint(a: Array) -> Array:
+    return a.mT.conj()
+
+
+def abs2(a: Array) -> Array:
+    return a.real**2 + a.imag**2 if jnp.iscomplexobj(a) else a**2
+
+
+def reciprocal(a: Array) -> Array:
+    """1 / a, and zero where a is zero."""
+    return jnp.where(a == 0, 0, 1 / jnp.where(a == 0, 1, a))
+
+
+def root(a: Array) -> Array:
+    """√a, with zero slope at zero."""
+    return jnp.where(a == 0, 0, jnp.sqrt(jnp.where(a == 0, 1, a)))
+
+
+def norm(a: Array, axis: int) -> Array:
+    return root(abs2(a).sum(axis))
+
+
+def unit_columns(a: Array) -> Array:
+    return a * reciprocal(norm(a, 0))[None, :]
+
+
+def keep_columns(a: Array, keep: Array) -> Array:
+    return jnp.where(keep[None, :], a, 0)
+
+
+def pad_columns(a: Array, count: int) -> Array:
+    """Append zeros to the last axis until it has `count` entries."""
+    return jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, count - a.shape[-1])])
+
+
+def outside(basis: Array, a: Array) -> Array:
+    """The part of a's columns that is orthogonal to the orthonormal or zero columns of `basis`."""
+    # The second pass removes the rounding error of the first, which can exceed what is left.
+    for _ in range(2):
+        a = a - basis @ (adjoint(basis) @ a)
+    return a

@@ -1,0 +1,251 @@
+"""Second moments, held as their square root."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._core import checks
+from jaxra._core.block import Block, stack
+from jaxra._core.covariance import blocks_from_covariance
+from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.linalg.roots import shrink
+from jaxra._core.tables import as_table, column_rounding, require_equal_rows
+from jaxra._core.trees import (
+    Shape,
+    all_finite,
+    is_traced,
+    map_batch,
+    nan_unless,
+    record,
+    zero_unless,
+)
+
+
+@record
+class Moments:
+    """The second moments of predictors x and responses y, which every method takes.
+
+    They are held as a factor F with S = F Fᴴ, whose condition number is the square root of S's.
+    Leading axes are a batch. Build them with `from_data`, `from_covariance` or a `StateSpace`.
+
+    Attributes
+    ----------
+    frequencies
+        For a spectrum, the frequency of each batch element. Otherwise None.
+    """
+
+    x: Block
+    y: Block | None = None
+    frequencies: Array | None = None
+
+    @classmethod
+    def from_data(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike | None = None,
+        center: bool = True,
+        standardize: bool | Literal["x", "y"] = False,
+        given: ArrayLike | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> "Moments":
+        """Sample covariances, divided by n − 1.
+
+        Parameters
+        ----------
+        x, y
+            Tables of shape (..., samples, variables), real or complex. A 1-D array is one
+            variable. Rows match by position, and batch axes broadcast.
+        center
+            Whether to remove the means.
+        standardize
+            Which blocks to scale to unit variance: "x", "y", True for both, or False.
+        given
+            A table of conditions to regress out of both blocks, for partial analysis. Explained
+            shares remain shares of the variance before that.
+        dtype
+            float32 for single precision. The default is float64, whatever the tables' type.
+        """
+        checks.option("center", center, (True, False))
+        checks.option("standardize", standardize, (False, True, "x", "y"))
+        passed = {"x": x, "y": y, "given": given}
+        tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k == "x"}
+        require_equal_rows(tables)
+        if tables["x"].shape[-2] < 2:
+            raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
+        checks.common_batch({name: table.shape[:-2] for name, table in tables.items()})
+        dtype = checks.working_type(dtype, *tables.values())
+
+        blocks = {}
+        for name, table in tables.items():
+            rounding = column_rounding(passed[name], table)
+            blocks[name], in_range = _read(table, rounding, bool(center), dtype)
+            checks.require(
+                in_range,
+                f"{name} has a column too large or too small to square in {dtype}",
+                "Change its units.",
+            )
+        scaled = "xy" if standardize == 1 else standardize or ""
+        # A shrunken factor has the wrong second derivatives where it has lost rank, so one
+        # that may yet be differentiated keeps all its columns.
+        return _combine(blocks, scaled, not is_traced(blocks))
+
+    @classmethod
+    def from_covariance(
+        cls,
+        sxx: ArrayLike,
+        syx: ArrayLike | None = None,
+        syy: ArrayLike | None = None,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> "Moments":
+        """Moments from covariance or cross-spectral matrices, with Syx = E[y xᴴ].
+
+        Together they must be Hermitian and positive semi-definite. Forming them has already
+        cost half the digits of the weakest directions, so prefer `from_data` if there is data.
+        """
+        return cls(*blocks_from_covariance(sxx, syx, syy, dtype))
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.x.factor.shape[:-2]
+
+    @property
+    def sxx(self) -> Array:
+        """E[x xᴴ], of shape (..., x variables, x variables)."""
+        return _product(self.x.factor, self.x.factor)
+
+    @property
+    def syx(self) -> Array:
+        """E[y xᴴ], of shape (..., y variables, x variables)."""
+        return _product(responses(self, "syx").factor, self.x.factor)
+
+    @property
+    def syy(self) -> Array:
+        """E[y yᴴ], of shape (..., y variables, y variables)."""
+        factor = responses(self, "syy").factor
+        return _product(factor, factor)
+
+    def standardized(self) -> "Moments":
+        """Correlations, or for a spectrum coherencies. A constant variable stays zero."""
+        return dataclasses.replace(
+            self,
+            x=_each(Block.standardized, self.x),
+            y=self.y and _each(Block.standardized, self.y),
+        )
+
+    def joint(self) -> "Moments":
+        """[y, x] as a single block, for PCA."""
+        x = self.x if self.y is None else _each(stack, self.y, self.x)
+        return Moments(x, None, self.frequencies)
+
+    def truncated(
+        self, x_rank: int | None = None, y_rank: int | None = None, rtol: float | None = None
+    ) -> "Moments":
+        """Keep the leading principal components of each block.
+
+        `x_rank` and `y_rank` are the most to keep. `rtol` drops, in both blocks, those whose
+        standard deviation is no more than `rtol` times the first one's. Explained shares remain
+        shares of the whole variance.
+        """
+        cut = checks.fraction("rtol", 0.0 if rtol is None else rtol)
+        if cut.ndim:
+            raise ValueError(f"rtol has shape {cut.shape}. Pass one number.")
+
+        def truncate(block: Block, name: str, rank: int | None) -> Block:
+            if rank is None and rtol is None:
+                return block
+            variables = block.factor.shape[-2]
+            rank = variables if rank is None else checks.count(name, rank)
+            if rank > variables:
+                raise ValueError(
+                    f"{name}={rank} exceeds {variables}, the number of variables. Ask for fewer."
+                )
+            return _truncate(block, rank, cut)
+
+        y = self.y if y_rank is None else responses(self, "y_rank")
+        return dataclasses.replace(
+            self, x=truncate(self.x, "x_rank", x_rank), y=y and truncate(y, "y_rank", y_rank)
+        )
+
+    def __repr__(self) -> str:
+        if not hasattr(self.x.factor, "shape"):  # JAX also fills pytrees with placeholders.
+            return f"Moments(x={self.x}, y={self.y})"
+        return (
+            f"Moments(x variables: {self.x.factor.shape[-2]}, "
+            f"y variables: {self.y.factor.shape[-2] if self.y else 0}, "
+            f"batch: {self.batch_shape}, {self.x.factor.dtype})"
+        )
+
+
+def require_moments(value: Any, user: str) -> None:
+    if not isinstance(value, Moments):
+        raise ValueError(
+            f"{user} takes Moments, but got {type(value).__name__}. "
+            "Build them with jaxra.Moments.from_data(x, y)."
+        )
+
+
+def responses(moments: Moments, user: str) -> Block:
+    require_moments(moments, user)
+    if moments.y is None:
+        raise ValueError(f"{user} needs y, but these Moments have only x. Pass y as well.")
+    return moments.y
+
+
+_product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _each(function: Callable[..., Block], *blocks: Block) -> Block:
+    return map_batch(function, blocks, [block.factor.shape[:-2] for block in blocks])
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _read(table: Array, rounding: Array, center: bool, dtype: np.dtype) -> tuple[Block, Array]:
+    limits = jnp.finfo(dtype)
+
+    def read(table: Array) -> tuple[Block, Array]:
+        block = Block.from_table(table, rounding, center, dtype)
+        peak = jnp.abs(table.astype(block.frame.mean.dtype)).max(0)
+        # Sums of squares need some room at either end.
+        fits = (peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10)
+        in_range = (fits | (peak == 0)).all() & all_finite(block)
+        return nan_unless(in_range, block), in_range
+
+    return map_batch(read, [table], [table.shape[:-2]])
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+@precise
+def _combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Moments:
+    def combine(*each: Block) -> Moments:
+        named = dict(zip(blocks, each, strict=True))
+        if conditions := named.pop("given", None):
+            valid = all_finite(conditions)
+            axes = zero_unless(valid, conditions).axes()
+            named = nan_unless(valid, {k: b.given(conditions, axes) for k, b in named.items()})
+        named = {k: b.standardized() if k in standardize else b for k, b in named.items()}
+        factors = [block.factor for block in named.values()]
+        if may_shrink and factors[0].shape[1] > sum(map(len, factors)):
+            parts = jnp.split(shrink(jnp.concatenate(factors)), [len(factors[0])])
+            named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
+        return Moments(**named)
+
+    return map_batch(combine, [*blocks.values()], [b.factor.shape[:-2] for b in blocks.values()])
+
+
+@jax.jit
+@precise
+def _truncate(block: Block, rank: Array, rtol: Array) -> Block:
+    def truncate(block: Block) -> Block:
+        valid = all_finite(block) & (rtol >= 0) & (rtol <= 1)
+        return nan_unless(valid, zero_unless(valid, block).truncated(rank, rtol))
+
+    return map_batch(truncate, [block], [block.factor.shape[:-2]])

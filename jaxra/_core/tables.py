@@ -1,0 +1,51 @@
+"""Tables of samples: reading them, and the frame that they are analysed in."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxra._core import checks
+
+
+def as_table(name: str, value: Any) -> Array | np.ndarray:
+    """(..., samples, variables), from that or from the samples of one variable."""
+    table = checks.numbers(name, value)
+    if table.ndim == 0 or table.size == 0:
+        raise ValueError(f"{name} has shape {table.shape}. Pass a (samples, variables) table.")
+    return table[:, None] if table.ndim == 1 else table
+
+
+def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
+    """The ε of each column. A data frame's columns may be coarser than the array made of it."""
+    types = getattr(value, "dtypes", table.dtype)
+    types = list(types) if np.ndim(types) else [types]
+    each = [checks.rounding(getattr(dtype, "numpy_dtype", dtype)) for dtype in types]
+    return np.broadcast_to(each, table.shape[-1:])
+
+
+def require_equal_rows(tables: dict[str, Array | np.ndarray]) -> None:
+    rows = {name: table.shape[-2] for name, table in tables.items()}
+    if len(set(rows.values())) > 1:
+        listed = ", ".join(f"{name} has {count} rows" for name, count in rows.items())
+        raise ValueError(f"{listed}. Each table needs one row for each sample, in the same order.")
+
+
+class Frame(NamedTuple):
+    """How a table maps to the variables that were analysed: (table − baseline) / scale."""
+
+    mean: Array  # (..., variables)
+    scale: Array  # (..., variables)
+    given_mean: Array  # (..., conditions)
+    given_slopes: Array  # (..., variables, conditions)
+
+    @classmethod
+    def identity(cls, factor: Array) -> "Frame":
+        zeros = jnp.zeros(factor.shape[:-1], factor.dtype)
+        return cls(zeros, jnp.ones_like(zeros.real), zeros[..., :0], factor[..., :0])
+
+    def baseline(self, given: Array) -> Array:
+        """What is expected of each row from the conditions alone."""
+        departure = given - self.given_mean[None, :]
+        return self.mean[None, :] + departure @ self.given_slopes.T

@@ -1,0 +1,1 @@
+"""Methods: moments in, a fit out."""

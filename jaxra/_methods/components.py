@@ -1,0 +1,88 @@
+"""From the latent variables that a method finds to everything that a `Fit` reports."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core import checks
+from jaxra._core.block import Block
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import (
+    abs2,
+    keep_columns,
+    norm,
+    pad_columns,
+    reciprocal,
+    unit_columns,
+)
+from jaxra._core.linalg.derivatives import orthonormalize
+
+
+class Components(NamedTuple):
+    """A method's answer for one problem. Weights have any length; what does not exist is zero.
+
+    A latent variable vᴴx is held as the vector Xᴴv over the factor's columns, so that inner
+    products are covariances. Methods supply it because that product would lose digits.
+    """
+
+    eigenvalues: Array
+    x_weights: Array
+    y_weights: Array
+    x_latent: Array
+    y_latent: Array
+
+
+def component_count(n_components: Any, limit: int, meaning: str, remedy: str = "") -> int:
+    count = checks.count("n_components", n_components)
+    if count > limit:
+        raise ValueError(f"n_components={count} exceeds {limit}, {meaning}. Ask for fewer{remedy}.")
+    return count
+
+
+def assemble(
+    x: Block, y: Block, found: Components, count: int, x_rank: Array, stability_ratio: Array
+) -> Fit:
+    """Complete the components, padding them with zeros up to `count`."""
+    exists = found.eigenvalues > 0
+    phase = _phase(x.factor @ found.x_latent)
+    x_unit = phase * reciprocal(norm(found.x_latent, 0))
+    x_latent = found.x_latent * x_unit[None, :]
+    weights = x.unfiltered(found.x_weights * x_unit[None, :])
+
+    # Each orthonormal latent variable adds its own part to what those before it explain.
+    orthonormal, mixing = orthonormalize(x_latent, exists)
+    loadings = y.factor @ orthonormal
+    x_parts = abs2(x.factor @ orthonormal).sum(0) * reciprocal(x.variance.sum())
+    y_parts = abs2(loadings).sum(0) * reciprocal(y.variance.sum())
+    covariances = (found.y_latent.conj() * x_latent).sum(0) * phase.conj()
+
+    def full(a: Array) -> Array:
+        return pad_columns(a, count)
+
+    return Fit(
+        eigenvalues=full(found.eigenvalues),
+        x_weights=full(unit_columns(weights)),
+        y_weights=full(unit_columns(found.y_weights) * phase[None, :]),
+        x_patterns=full(x.factor @ x_latent),
+        y_patterns=full(y.factor @ x_latent),
+        explained_x=jnp.cumsum(full(x_parts)),
+        explained_y=jnp.cumsum(full(y_parts)),
+        correlations=full(covariances.real * reciprocal(norm(found.y_latent, 0))),
+        rank=exists.sum(dtype=jnp.int32),
+        x_rank=x_rank,
+        stability_ratio=stability_ratio,
+        _score_weights=full(weights),
+        _basis=keep_columns(weights @ mixing, exists),
+        _loadings=loadings,
+        _x_frame=x.frame,
+        _y_frame=y.frame,
+    )
+
+
+def _phase(patterns: Array) -> Array:
+    """The unit factors that make each column's largest entry real and positive."""
+    size = lax.stop_gradient(abs2(patterns))
+    # Symmetric designs have equal entries, and rounding must not choose between them.
+    largest = jnp.argmax(size >= 0.999**2 * size.max(0, keepdims=True), axis=0)
+    return unit_columns(jnp.take_along_axis(patterns, largest[None, :], axis=0))[0].conj()

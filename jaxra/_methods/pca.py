@@ -1,0 +1,45 @@
+"""Principal component analysis."""
+
+import functools
+
+import jax
+
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.moments import Moments, require_moments
+from jaxra._core.trees import all_finite, map_batch, nan_unless, zero_unless
+from jaxra._methods.components import Components, assemble, component_count
+from jaxra._methods.ridge import unregularized
+
+
+def pca(moments: Moments, n_components: int) -> Fit:
+    """The directions of x with the most variance: Sxx v = λ v.
+
+    If the moments have y, the fit is principal component regression. If not, x stands in for
+    y, and `predict` rebuilds x from its components. For both blocks together, pass
+    `moments.joint()`.
+    """
+    require_moments(moments, "pca")
+    count = component_count(n_components, moments.x.factor.shape[-2], "the number of x variables")
+    return _pca(moments, count)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+@precise
+def _pca(moments: Moments, count: int) -> Fit:
+    def fit(moments: Moments) -> Fit:
+        valid = all_finite((moments.x, moments.y))
+        x, y = zero_unless(valid, (moments.x, moments.y or moments.x))
+        axes = x.axes()
+        variances, directions = axes.principal(min(count, len(axes.core)))
+        weights = axes.u @ directions
+        latent = axes.w @ (adjoint(axes.core) @ directions)
+        if moments.y is None:
+            found = Components(variances, weights, weights, latent, latent)
+        else:
+            y_weights = y.factor @ latent
+            found = Components(variances, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
+        stability = unregularized(axes).stability_ratio()
+        return nan_unless(valid, assemble(x, y, found, count, axes.rank, stability))
+
+    return map_batch(fit, [moments], [moments.batch_shape])

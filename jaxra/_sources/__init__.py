@@ -1,0 +1,1 @@
+"""Models whose second moments are known exactly."""

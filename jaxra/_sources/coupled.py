@@ -1,0 +1,116 @@
+"""The idealised coupled atmosphere and ocean of Liu (2011, section 2.3)."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._core import checks
+from jaxra._core.trees import map_batch
+from jaxra._sources.state_space import StateSpace
+
+FluidPair = tuple[ArrayLike, ArrayLike] | ArrayLike
+
+
+class _Fluid(NamedTuple):
+    advection: Array
+    diffusion: Array
+    noise_std: Array
+    exchange: Array  # how fast it follows the other fluid
+
+
+def coupled_model(
+    n_sectors: int = 15,
+    advection: FluidPair = (0.3, 0.1),
+    diffusion: FluidPair = (0.01, 0.001),
+    ocean_to_atmosphere: ArrayLike = 0.02,
+    atmosphere_to_ocean: ArrayLike = 0.002,
+    radiation: ArrayLike = 0.04,
+    radiation_profile: ArrayLike | None = None,
+    noise_std: FluidPair = (0.6, 0.1),
+    *,
+    dtype: DTypeLike | None = None,
+) -> StateSpace:
+    """A ring of atmosphere, y, above a ring of ocean, x. The state is [atmosphere, ocean].
+
+    Five noise inputs drive all the sectors, so the covariances are very ill-conditioned. Any
+    parameter but `n_sectors` may be an array; they broadcast to a batch of models.
+
+    Parameters
+    ----------
+    advection, diffusion, noise_std
+        (atmosphere, ocean) pairs.
+    ocean_to_atmosphere, atmosphere_to_ocean
+        The rates at which each fluid's heat draws the other's towards it.
+    radiation
+        The rate at which the atmosphere loses heat to space.
+    radiation_profile
+        Its weight in each sector, of shape (..., n_sectors). By default sector i, counting from
+        1, radiates where 6/15 < i / n_sectors ≤ 13/15.
+    """
+    n = checks.count("n_sectors", n_sectors)
+    if radiation_profile is None:
+        fifteenths = 15 * np.arange(1, n + 1)
+        radiation_profile = (6 * n < fifteenths) & (fifteenths <= 13 * n)
+    profile = checks.numbers("radiation_profile", radiation_profile, real=True)
+    if profile.shape[-1:] != (n,):
+        raise ValueError(
+            f"radiation_profile has shape {profile.shape}. Pass a value for each of the {n} sectors."
+        )
+
+    pairs = {"advection": advection, "diffusion": diffusion, "noise_std": noise_std}
+    for name, pair in pairs.items():
+        _require_pair(name, pair)
+    given = (
+        {f"{name}[0]": pair[0] for name, pair in pairs.items()}  # type: ignore[index]
+        | {"ocean_to_atmosphere": ocean_to_atmosphere}
+        | {f"{name}[1]": pair[1] for name, pair in pairs.items()}  # type: ignore[index]
+        | {"atmosphere_to_ocean": atmosphere_to_ocean, "radiation": radiation}
+    )
+    scalars = {name: checks.numbers(name, value, real=True) for name, value in given.items()}
+    batches = {name: value.shape for name, value in scalars.items()}
+    checks.common_batch(batches | {"radiation_profile": profile.shape[:-1]})
+
+    transition, noise_input = _matrices(list(scalars.values()), profile)
+    observe_y, observe_x = np.split(np.eye(2 * n), 2)
+    return StateSpace(transition, noise_input, observe_x, observe_y, dtype=dtype)
+
+
+def _require_pair(name: str, pair: Any) -> None:
+    length = len(pair) if isinstance(pair, tuple | list) or np.ndim(pair) else 1
+    if length != 2:
+        raise ValueError(f"{name} has length {length}. Pass a pair: (atmosphere, ocean).")
+
+
+@jax.jit
+def _matrices(scalars: list[Array], profile: Array) -> tuple[Array, Array]:
+    def build(profile: Array, *values: Array) -> tuple[Array, Array]:
+        air, sea, radiation = _Fluid(*values[:4]), _Fluid(*values[4:8]), values[8]
+        n = len(profile)
+        return _transition(air, sea, radiation * profile), _noise_input(air, sea, n)
+
+    args = [value.astype(float) for value in (profile, *scalars)]
+    return map_batch(build, args, [profile.shape[:-1], *(value.shape for value in scalars)])
+
+
+def _transition(air: _Fluid, sea: _Fluid, cooling: Array) -> Array:
+    same = np.eye(len(cooling))
+    downstream, upstream = (np.roll(same, shift, axis=1) for shift in (1, -1))
+
+    def ring(fluid: _Fluid) -> Array:
+        advected = fluid.advection * (upstream - same)
+        diffused = fluid.diffusion * (upstream - 2 * same + downstream)
+        return (1 - fluid.exchange) * same + advected + diffused
+
+    return jnp.block(
+        [[ring(air) - jnp.diag(cooling), air.exchange * same], [sea.exchange * same, ring(sea)]]
+    )
+
+
+def _noise_input(air: _Fluid, sea: _Fluid, n: int) -> Array:
+    angle = 2 * np.pi * np.arange(1, n + 1) / n
+    shapes = np.stack([np.full(n, 0.25), np.sin(angle), np.cos(angle)], axis=1)
+    return jax.scipy.linalg.block_diag(air.noise_std * shapes, sea.noise_std * shapes[:, 1:])

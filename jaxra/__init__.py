@@ -11,8 +11,9 @@ from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._methods.cca import cca
-from jaxra._methods.continuum import crpls, pls, rda, regression
+from jaxra._methods.continuum import crpls, pls, rda
 from jaxra._methods.pca import pca
+from jaxra._methods.regression import regression
 from jaxra._sources.coupled import coupled_model
 from jaxra._sources.state_space import StateSpace
 

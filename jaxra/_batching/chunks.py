@@ -14,6 +14,7 @@ from jaxra._core.trees import is_traced
 T = TypeVar("T")
 
 CHUNK_BYTES = 2**24  # Large enough to hide each call's overhead, and small enough for a cache.
+QUIET_SECONDS = 1  # A job that ends sooner shows no progress bar.
 
 
 class Chunks:
@@ -28,7 +29,9 @@ class Chunks:
         # Under jit even a new constant is traced.
         self._traced = is_traced((inputs, jnp.zeros(())))
         disable = self._traced or (None if progress is None else not progress)
-        self._bar = tqdm(total=total, unit=unit, disable=disable, delay=0 if progress else 1)
+        self._bar = tqdm(
+            total=total, unit=unit, disable=disable, delay=0 if progress else QUIET_SECONDS
+        )
 
     def __enter__(self) -> "Chunks":
         return self

@@ -12,9 +12,10 @@ from jax.typing import ArrayLike
 from jaxra._batching.chunks import CHUNK_BYTES, Chunks
 from jaxra._core import checks
 from jaxra._core.linalg.basics import precise
-from jaxra._core.moments import Moments
+from jaxra._core.moments import Moments, responses
 from jaxra._core.trees import Shape, map_batch, record
-from jaxra._methods.continuum import Prepared, Problem, Variant, penalty_root, prepare
+from jaxra._methods.penalty import penalty_root
+from jaxra._methods.problem import Prepared, Problem, Variant, prepare
 
 _FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations")
 _SCALAR_FIELDS = ("rank", "x_rank", "stability_ratio")
@@ -106,7 +107,8 @@ def sweep(
 
 def _working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
     """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
-    (n_x, columns), (n_y, _) = (block.factor.shape[-2:] for block in (moments.x, moments.y))  # type: ignore[union-attr]
+    n_x, columns = moments.x.factor.shape[-2:]
+    n_y = responses(moments, "sweep").factor.shape[-2]
     axes = min(n_x, columns) + min(n_y, columns)
     element = 4 * (n_x + n_y) * columns
     fit = axes**2 + 2 * (n_x + n_y + columns) * problem.n_components

@@ -102,5 +102,8 @@ def stack(top: Block, bottom: Block) -> Block:
         **{name: join(name, top.frame, bottom.frame) for name in ("mean", "scale", "given_slopes")}
     )
     return Block(
-        join("factor", top, bottom), join("variance", top, bottom), join("noise", top, bottom), frame
+        join("factor", top, bottom),
+        join("variance", top, bottom),
+        join("noise", top, bottom),
+        frame,
     )

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
@@ -15,12 +13,10 @@ from jaxra._core import checks
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.linalg.basics import adjoint, precise
-from jaxra._core.linalg.roots import shrink
-from jaxra._core.tables import as_table, column_rounding, require_equal_rows
+from jaxra._core.samples import blocks_from_tables
 from jaxra._core.trees import (
     Shape,
     all_finite,
-    is_traced,
     map_batch,
     nan_unless,
     record,
@@ -72,29 +68,7 @@ class Moments:
         dtype
             float32 for single precision. The default is float64, whatever the tables' type.
         """
-        checks.option("center", center, (True, False))
-        checks.option("standardize", standardize, (False, True, "x", "y"))
-        passed = {"x": x, "y": y, "given": given}
-        tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k == "x"}
-        require_equal_rows(tables)
-        if tables["x"].shape[-2] < 2:
-            raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
-        checks.common_batch({name: table.shape[:-2] for name, table in tables.items()})
-        dtype = checks.working_type(dtype, *tables.values())
-
-        blocks = {}
-        for name, table in tables.items():
-            rounding = column_rounding(passed[name], table)
-            blocks[name], in_range = _read(table, rounding, bool(center), dtype)
-            checks.require(
-                in_range,
-                f"{name} has a column too large or too small to square in {dtype}",
-                "Change its units.",
-            )
-        scaled = "xy" if standardize == 1 else standardize or ""
-        # A shrunken factor has the wrong second derivatives where it has lost rank, so one
-        # that may yet be differentiated keeps all its columns.
-        return _combine(blocks, scaled, not is_traced(blocks))
+        return cls(*blocks_from_tables(x, y, given, center, standardize, dtype))
 
     @classmethod
     def from_covariance(
@@ -205,40 +179,6 @@ _product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
 @functools.partial(jax.jit, static_argnums=0)
 def _each(function: Callable[..., Block], *blocks: Block) -> Block:
     return map_batch(function, blocks, [block.factor.shape[:-2] for block in blocks])
-
-
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _read(table: Array, rounding: Array, center: bool, dtype: np.dtype) -> tuple[Block, Array]:
-    limits = jnp.finfo(dtype)
-
-    def read(table: Array) -> tuple[Block, Array]:
-        block = Block.from_table(table, rounding, center, dtype)
-        peak = jnp.abs(table.astype(block.frame.mean.dtype)).max(0)
-        # Sums of squares need some room at either end.
-        fits = (peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10)
-        in_range = (fits | (peak == 0)).all() & all_finite(block)
-        return nan_unless(in_range, block), in_range
-
-    return map_batch(read, [table], [table.shape[:-2]])
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2))
-@precise
-def _combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Moments:
-    def combine(*each: Block) -> Moments:
-        named = dict(zip(blocks, each, strict=True))
-        if conditions := named.pop("given", None):
-            valid = all_finite(conditions)
-            axes = zero_unless(valid, conditions).axes()
-            named = nan_unless(valid, {k: b.given(conditions, axes) for k, b in named.items()})
-        named = {k: b.standardized() if k in standardize else b for k, b in named.items()}
-        factors = [block.factor for block in named.values()]
-        if may_shrink and factors[0].shape[1] > sum(map(len, factors)):
-            parts = jnp.split(shrink(jnp.concatenate(factors)), [len(factors[0])])
-            named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
-        return Moments(**named)
-
-    return map_batch(combine, [*blocks.values()], [b.factor.shape[:-2] for b in blocks.values()])
 
 
 @jax.jit

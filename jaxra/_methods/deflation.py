@@ -50,6 +50,9 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
     def leading(apply: Operator, found: Components, _: Array) -> tuple[Array, Array, tuple]:
         values, vectors = jnp.linalg.eigh(apply(jnp.eye(n_y, dtype=y.dtype)))
         values, vectors = jnp.maximum(values[::-1], 0), vectors[:, ::-1]
+        if not deflate_y:
+            # RDA's y weights are orthogonal, which fixes their tiny entries in large units.
+            vectors = outside(unit_columns(found.y_weights) * (ridge.a == 0), vectors)
         left = outside(found.y_latent, adjoint(whitened)) if deflate_y else adjoint(whitened)
         correlation = norm(outside(found.x_latent[:n_x], left[:n_x]).ravel(), 0)
         room = jnp.minimum(x_axes.rank, y_axes.rank) if deflate_y else x_axes.rank

@@ -16,10 +16,10 @@ FluidPair = tuple[ArrayLike, ArrayLike] | ArrayLike
 
 
 class _Fluid(NamedTuple):
+    exchange: Array  # how fast it follows the other fluid
     advection: Array
     diffusion: Array
     noise_std: Array
-    exchange: Array  # how fast it follows the other fluid
 
 
 def coupled_model(
@@ -61,36 +61,35 @@ def coupled_model(
             f"radiation_profile has shape {profile.shape}. Pass a value for each of the {n} sectors."
         )
 
-    pairs = {"advection": advection, "diffusion": diffusion, "noise_std": noise_std}
-    for name, pair in pairs.items():
-        _require_pair(name, pair)
-    given = (
-        {f"{name}[0]": pair[0] for name, pair in pairs.items()}  # type: ignore[index]
-        | {"ocean_to_atmosphere": ocean_to_atmosphere}
-        | {f"{name}[1]": pair[1] for name, pair in pairs.items()}  # type: ignore[index]
-        | {"atmosphere_to_ocean": atmosphere_to_ocean, "radiation": radiation}
-    )
+    given = {
+        "radiation": radiation,
+        "ocean_to_atmosphere": ocean_to_atmosphere,
+        "atmosphere_to_ocean": atmosphere_to_ocean,
+        **_split_pair("advection", advection),
+        **_split_pair("diffusion", diffusion),
+        **_split_pair("noise_std", noise_std),
+    }
     scalars = {name: checks.numbers(name, value, real=True) for name, value in given.items()}
     batches = {name: value.shape for name, value in scalars.items()}
     checks.common_batch(batches | {"radiation_profile": profile.shape[:-1]})
 
-    transition, noise_input = _matrices(list(scalars.values()), profile)
+    transition, noise_input = _matrices(profile, *scalars.values())
     observe_y, observe_x = np.split(np.eye(2 * n), 2)
     return StateSpace(transition, noise_input, observe_x, observe_y, dtype=dtype)
 
 
-def _require_pair(name: str, pair: Any) -> None:
+def _split_pair(name: str, pair: Any) -> dict[str, Any]:
     length = len(pair) if isinstance(pair, tuple | list) or np.ndim(pair) else 1
     if length != 2:
         raise ValueError(f"{name} has length {length}. Pass a pair: (atmosphere, ocean).")
+    return {f"{name}[{index}]": value for index, value in enumerate(pair)}
 
 
 @jax.jit
-def _matrices(scalars: list[Array], profile: Array) -> tuple[Array, Array]:
-    def build(profile: Array, *values: Array) -> tuple[Array, Array]:
-        air, sea, radiation = _Fluid(*values[:4]), _Fluid(*values[4:8]), values[8]
-        n = len(profile)
-        return _transition(air, sea, radiation * profile), _noise_input(air, sea, n)
+def _matrices(profile: Array, *scalars: Array) -> tuple[Array, Array]:
+    def build(profile: Array, radiation: Array, *pairs: Array) -> tuple[Array, Array]:
+        air, sea = _Fluid(*pairs[0::2]), _Fluid(*pairs[1::2])
+        return _transition(air, sea, radiation * profile), _noise_input(air, sea, len(profile))
 
     args = [value.astype(float) for value in (profile, *scalars)]
     return map_batch(build, args, [profile.shape[:-1], *(value.shape for value in scalars)])

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
-from jaxra._core.block import Block, arithmetic_error
-from jaxra._core.linalg.basics import adjoint, norm, precise
+from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless, record, zero_unless
-from jaxra._sources.lyapunov import doublings, stationary_factor
+from jaxra._sources import dynamics
+from jaxra._sources.lyapunov import doublings
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class StateSpace:
 
     def moments(self) -> Moments:
         """The stationary covariances."""
-        return self._stationary(_moments)
+        return self._stationary(dynamics.moments)
 
     def spectrum(self, frequencies: ArrayLike) -> Moments:
         """Cross-spectral densities, with batch shape (*models, *frequencies).
@@ -112,16 +112,20 @@ class StateSpace:
         if frequencies.size == 0:
             raise ValueError("frequencies is empty. Pass at least one.")
         entries = math.prod(self.transition.shape)
-        return self._stationary(_spectrum, frequencies, static=(max(1, SOLVE_ENTRIES // entries),))
+        return self._stationary(
+            dynamics.spectrum, frequencies, static=(max(1, SOLVE_ENTRIES // entries),)
+        )
 
     def autocovariance(self, lags: ArrayLike) -> Array:
         """E[z[t] z[t − lag]ᴴ] for z = [y, x], of shape (*models, *lags, variables, variables)."""
         lags = checks.numbers("lags", lags)
         if not jnp.issubdtype(lags.dtype, jnp.integer):
-            raise ValueError(f"lags has type {lags.dtype}. Pass whole numbers of steps, as integers.")
+            raise ValueError(
+                f"lags has type {lags.dtype}. Pass whole numbers of steps, as integers."
+            )
         values = checks.known(lags)
         bits = 32 if values is None else int(np.abs(values).max(initial=1)).bit_length()
-        return self._stationary(_autocovariance, lags, static=(bits,))
+        return self._stationary(dynamics.autocovariance, lags, static=(bits,))
 
     def simulate(
         self, key: Array, n_steps: int, initial_state: ArrayLike | None = None
@@ -134,7 +138,7 @@ class StateSpace:
         """
         n_steps = checks.count("n_steps", n_steps)
         if initial_state is None:
-            return self._stationary(_simulate_stationary, key, static=(n_steps,))
+            return self._stationary(dynamics.simulate_stationary, key, static=(n_steps,))
         state = checks.numbers(
             "initial_state", initial_state, real=not jnp.iscomplexobj(self.transition)
         )
@@ -166,102 +170,15 @@ def _if_stable(function: Callable, model: StateSpace, args: tuple, static: tuple
     return map_batch(each, [model], [model.batch_shape])
 
 
-def _observation(model: StateSpace) -> tuple[Array, Array]:
-    """The matrices that take the state, and the observations' own unit noise, to [y, x]."""
-    blocks = [(model.observe_y, model.y_noise_std), (model.observe_x, model.x_noise_std)]
-    noise = [observe[:, :0] if std is None else jnp.diag(std) for observe, std in blocks]
-    return jnp.concatenate([model.observe_y, model.observe_x]), jax.scipy.linalg.block_diag(*noise)
-
-
-def _observe(model: StateSpace, state: Array, error: Array, scale: float = 1) -> Moments:
-    """Moments from a factor of the state, whose rows have rounding errors `error`."""
-    observe, noise_input = _observation(model)
-    factor = scale * jnp.concatenate([observe @ state, noise_input], axis=1)
-    relative = arithmetic_error(factor)
-    noise = scale * jnp.abs(observe) @ (error + relative * norm(state, 1))
-    noise = noise + scale * relative * norm(noise_input, 1)
-    n_y = len(model.observe_y)
-    y, x = (Block.from_factor(factor[rows], noise[rows]) for rows in (slice(n_y), slice(n_y, None)))
-    return Moments(x, y)
-
-
-def _moments(model: StateSpace, count: Array) -> Moments:
-    return _observe(model, *stationary_factor(model.transition, model.noise_input, count))
-
-
-def _spectrum(model: StateSpace, _: Array, frequencies: Array, chunk: int) -> Moments:
-    transition = model.transition
-
-    def at(frequency: Array) -> Moments:
-        system = jnp.eye(len(transition), dtype=transition.dtype)
-        system = system - jnp.exp(-2j * jnp.pi * frequency) * transition
-        lu = jax.scipy.linalg.lu_factor(lax.stop_gradient(system))
-        inputs = model.noise_input.astype(system.dtype)
-        transfer = lax.custom_linear_solve(
-            lambda z: system @ z,
-            inputs,
-            lambda _, b: jax.scipy.linalg.lu_solve(lu, b),
-            lambda _, b: jax.scipy.linalg.lu_solve(lu, b, trans=1),
-        )
-        # The residual is all rounding, so solving for it shows how far rounding is amplified.
-        error = jax.scipy.linalg.lu_solve(lu, lax.stop_gradient(inputs - system @ transfer))
-        moments = _observe(model, transfer, 2 * norm(error, 1), scale=2**0.5)
-        return Moments(moments.x, moments.y, frequency)
-
-    flat = frequencies.ravel().astype(transition.real.dtype)
-    moments = jax.vmap(at)(flat) if len(flat) <= chunk else lax.map(at, flat, batch_size=chunk)
-    return jax.tree.map(lambda leaf: leaf.reshape(frequencies.shape + leaf.shape[1:]), moments)
-
-
-def _autocovariance(model: StateSpace, count: Array, lags: Array, bits: int) -> Array:
-    factor, _ = stationary_factor(model.transition, model.noise_input, count)
-    observe, noise_input = _observation(model)
-
-    def at(lag: Array) -> Array:
-        def next_bit(state: tuple, bit: Array) -> tuple[tuple, None]:
-            power, later = state
-            is_set = (jnp.abs(lag) >> bit) % 2 == 1
-            return (power @ power, jnp.where(is_set, power @ later, later)), None
-
-        (_, later), _ = lax.scan(next_bit, (model.transition, factor), jnp.arange(bits))
-        covariance = observe @ later @ adjoint(observe @ factor)
-        covariance = covariance + (lag == 0) * (noise_input @ adjoint(noise_input))
-        return jnp.where(lag < 0, adjoint(covariance), covariance)
-
-    return map_batch(at, [lags.astype(int)], [lags.shape])
-
-
-def _simulate_stationary(
-    model: StateSpace, count: Array, key: Array, n_steps: int
-) -> tuple[Array, Array]:
-    factor, _ = stationary_factor(model.transition, model.noise_input, count)
-    draw = jax.random.normal(jax.random.split(key, 3)[0], factor.shape[1:], factor.dtype)
-    return _simulate(model, key, factor @ draw, n_steps)
-
-
 @functools.partial(jax.jit, static_argnums=3)
 @precise
-def _simulate_from(model: StateSpace, key: Array, state: Array, n_steps: int) -> tuple[Array, Array]:
+def _simulate_from(
+    model: StateSpace, key: Array, state: Array, n_steps: int
+) -> tuple[Array, Array]:
     return map_batch(
-        lambda model, state: _simulate(model, key, state.astype(model.transition.dtype), n_steps),
+        lambda model, state: dynamics.simulate(
+            model, key, state.astype(model.transition.dtype), n_steps
+        ),
         (model, state),
         (model.batch_shape, state.shape[:-1]),
     )
-
-
-def _simulate(model: StateSpace, key: Array, state: Array, n_steps: int) -> tuple[Array, Array]:
-    _, state_key, observation_key = jax.random.split(key, 3)
-
-    def noise(key: Array, inputs: Array) -> Array:
-        return jax.random.normal(key, (n_steps, inputs.shape[1]), state.dtype) @ inputs.T
-
-    _, states = lax.scan(
-        lambda state, forcing: (model.transition @ state + forcing, state),
-        state,
-        noise(state_key, model.noise_input),
-    )
-    observe, noise_input = _observation(model)
-    y, x = jnp.split(
-        states @ observe.T + noise(observation_key, noise_input), [len(model.observe_y)], axis=1
-    )
-    return x, y

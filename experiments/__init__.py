@@ -1,0 +1,1 @@
+"""Worked examples. Run them from the repository root with `python -m experiments.NAME`."""

@@ -1,0 +1,109 @@
+"""What one state-space model does. Where it must be stable, `count` comes from `doublings`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.block import Block, arithmetic_error
+from jaxra._core.linalg.basics import adjoint, norm
+from jaxra._core.moments import Moments
+from jaxra._core.trees import map_batch
+from jaxra._sources.lyapunov import stationary_factor
+
+if TYPE_CHECKING:
+    from jaxra._sources.state_space import StateSpace
+
+
+def _observation(model: StateSpace) -> tuple[Array, Array]:
+    """The matrices that take the state, and the observations' own unit noise, to [y, x]."""
+    blocks = [(model.observe_y, model.y_noise_std), (model.observe_x, model.x_noise_std)]
+    noise = [observe[:, :0] if std is None else jnp.diag(std) for observe, std in blocks]
+    return jnp.concatenate([model.observe_y, model.observe_x]), jax.scipy.linalg.block_diag(*noise)
+
+
+def _observe(model: StateSpace, state: Array, error: Array, scale: float = 1) -> Moments:
+    """Moments from a factor of the state, whose rows have rounding errors `error`."""
+    observe, noise_input = _observation(model)
+    factor = scale * jnp.concatenate([observe @ state, noise_input], axis=1)
+    relative = arithmetic_error(factor)
+    noise = scale * jnp.abs(observe) @ (error + relative * norm(state, 1))
+    noise = noise + scale * relative * norm(noise_input, 1)
+    n_y = len(model.observe_y)
+    y, x = (Block.from_factor(factor[rows], noise[rows]) for rows in (slice(n_y), slice(n_y, None)))
+    return Moments(x, y)
+
+
+def moments(model: StateSpace, count: Array) -> Moments:
+    return _observe(model, *stationary_factor(model.transition, model.noise_input, count))
+
+
+def spectrum(model: StateSpace, _: Array, frequencies: Array, chunk: int) -> Moments:
+    transition = model.transition
+
+    def at(frequency: Array) -> Moments:
+        system = jnp.eye(len(transition), dtype=transition.dtype)
+        system = system - jnp.exp(-2j * jnp.pi * frequency) * transition
+        lu = jax.scipy.linalg.lu_factor(lax.stop_gradient(system))
+        inputs = model.noise_input.astype(system.dtype)
+        transfer = lax.custom_linear_solve(
+            lambda z: system @ z,
+            inputs,
+            lambda _, b: jax.scipy.linalg.lu_solve(lu, b),
+            lambda _, b: jax.scipy.linalg.lu_solve(lu, b, trans=1),
+        )
+        # The residual is all rounding, so solving for it shows how far rounding is amplified.
+        error = jax.scipy.linalg.lu_solve(lu, lax.stop_gradient(inputs - system @ transfer))
+        density = _observe(model, transfer, 2 * norm(error, 1), scale=2**0.5)
+        return Moments(density.x, density.y, frequency)
+
+    flat = frequencies.ravel().astype(transition.real.dtype)
+    densities = jax.vmap(at)(flat) if len(flat) <= chunk else lax.map(at, flat, batch_size=chunk)
+    return jax.tree.map(lambda leaf: leaf.reshape(frequencies.shape + leaf.shape[1:]), densities)
+
+
+def autocovariance(model: StateSpace, count: Array, lags: Array, bits: int) -> Array:
+    factor, _ = stationary_factor(model.transition, model.noise_input, count)
+    observe, noise_input = _observation(model)
+
+    def at(lag: Array) -> Array:
+        def next_bit(state: tuple, bit: Array) -> tuple[tuple, None]:
+            power, later = state
+            is_set = (jnp.abs(lag) >> bit) % 2 == 1
+            return (power @ power, jnp.where(is_set, power @ later, later)), None
+
+        (_, later), _ = lax.scan(next_bit, (model.transition, factor), jnp.arange(bits))
+        covariance = observe @ later @ adjoint(observe @ factor)
+        covariance = covariance + (lag == 0) * (noise_input @ adjoint(noise_input))
+        return jnp.where(lag < 0, adjoint(covariance), covariance)
+
+    return map_batch(at, [lags.astype(int)], [lags.shape])
+
+
+def simulate_stationary(
+    model: StateSpace, count: Array, key: Array, n_steps: int
+) -> tuple[Array, Array]:
+    factor, _ = stationary_factor(model.transition, model.noise_input, count)
+    draw = jax.random.normal(jax.random.split(key, 3)[0], factor.shape[1:], factor.dtype)
+    return simulate(model, key, factor @ draw, n_steps)
+
+
+def simulate(model: StateSpace, key: Array, state: Array, n_steps: int) -> tuple[Array, Array]:
+    _, state_key, observation_key = jax.random.split(key, 3)
+
+    def noise(key: Array, inputs: Array) -> Array:
+        return jax.random.normal(key, (n_steps, inputs.shape[1]), state.dtype) @ inputs.T
+
+    _, states = lax.scan(
+        lambda state, forcing: (model.transition @ state + forcing, state),
+        state,
+        noise(state_key, model.noise_input),
+    )
+    observe, noise_input = _observation(model)
+    y, x = jnp.split(
+        states @ observe.T + noise(observation_key, noise_input), [len(model.observe_y)], axis=1
+    )
+    return x, y

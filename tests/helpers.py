@@ -1,0 +1,90 @@
+import json
+from pathlib import Path
+
+import numpy as np
+
+import jaxra
+
+DATA = Path(__file__).parent / "data"
+
+FIELDS = (
+    "eigenvalues",
+    "x_weights",
+    "y_weights",
+    "x_patterns",
+    "y_patterns",
+    "explained_x",
+    "explained_y",
+    "correlations",
+    "coefficients",
+)
+
+METHODS = {
+    "pca": lambda m, k, alpha=None: jaxra.pca(m, k),
+    "cca": lambda m, k, alpha=None: jaxra.cca(m, k),
+    "regression": lambda m, k, alpha=None: jaxra.regression(m),
+    "svd": lambda m, k, alpha=0.3: jaxra.crpls(m, k, alpha=alpha),
+    "w2a": lambda m, k, alpha=0.3: jaxra.crpls(m, k, alpha=alpha, variant="w2a"),
+    "pls2": lambda m, k, alpha=0.3: jaxra.crpls(m, k, alpha=alpha, variant="pls2"),
+}
+VARIANTS = ("svd", "w2a", "pls2")
+
+
+def reference(name):
+    return json.loads((DATA / f"{name}.json").read_text())
+
+
+def draw(rng, *shape, dtype=float):
+    real = rng.normal(size=shape)
+    return real + 1j * rng.normal(size=shape) if dtype is complex else real
+
+
+def linked(seed, samples=16, n_x=5, n_y=4, dtype=float):
+    """Correlated predictors, and noisy responses to them. Tests share shapes to share programs."""
+    rng = np.random.default_rng(seed)
+    x = draw(rng, samples, n_x, dtype=dtype) @ (np.eye(n_x) + draw(rng, n_x, n_x) / n_x**0.5 / 2)
+    y = x @ draw(rng, n_x, n_y, dtype=dtype) / n_x**0.5 + draw(rng, samples, n_y, dtype=dtype)
+    return x, y
+
+
+def centred(table):
+    return table - table.mean(0, keepdims=True)
+
+
+def covariance(a, b):
+    return centred(np.asarray(a)).T @ centred(np.asarray(b)).conj() / (len(a) - 1)
+
+
+def least_squares(x, y):
+    """Fitted values, with an intercept."""
+    return y.mean(0) + centred(x) @ np.linalg.lstsq(centred(x), centred(y))[0]
+
+
+def assert_close(actual, expected, tolerance=1e-10, name=""):
+    """Relative to the largest expected entry."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert actual.shape == expected.shape, name
+    scale = np.abs(expected).max()
+    np.testing.assert_allclose(
+        actual, expected, rtol=0, atol=tolerance * scale, equal_nan=False, err_msg=name
+    )
+
+
+def assert_relative(actual, expected, tolerance=1e-8, name=""):
+    """Relative to each expected entry."""
+    np.testing.assert_allclose(actual, expected, rtol=tolerance, equal_nan=False, err_msg=name)
+
+
+def assert_same_directions(actual, expected, tolerance=1e-8):
+    """Unit columns against columns of any length, sign or phase."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    overlap = (expected.conj() * actual).sum(0)
+    aligned = expected / np.linalg.norm(expected, axis=0) * overlap / np.abs(overlap)
+    assert_close(actual, aligned, tolerance)
+
+
+def assert_same_fit(actual, expected, tolerance=1e-10, fields=FIELDS):
+    for name in fields:
+        assert_close(getattr(actual, name), getattr(expected, name), tolerance, name)
+    np.testing.assert_array_equal(actual.rank, expected.rank)
+    np.testing.assert_array_equal(actual.x_rank, expected.x_rank)

@@ -1,0 +1,303 @@
+"""Derivatives against finite differences, where JAX's own rules for decompositions fail."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxra
+from jaxra import Moments
+from tests.helpers import FIELDS, METHODS, VARIANTS, centred, covariance, draw, linked
+
+STEP = 1e-3
+
+
+def difference(f, step=STEP):
+    """The slope of f at zero, to sixth order."""
+    samples = [f(k * step) for k in (1, -1, 2, -2, 3, -3)]
+
+    def combine(a, b, c, d, e, f):
+        return (45 * (a - b) - 9 * (c - d) + (e - f)) / (60 * step)
+
+    return jax.tree.map(combine, *jax.device_get(samples))
+
+
+def assert_slopes(actual, expected, values, tolerance=1e-6):
+    """To a share of the slope, or to what rounding in the values leaves of a flat one."""
+    for name, slope in expected.items():
+        allowed = tolerance * abs(slope).max() + 1e-9 * abs(values[name]).max()
+        np.testing.assert_allclose(
+            actual[name], slope, rtol=0, atol=allowed, equal_nan=False, err_msg=name
+        )
+
+
+def to_second_order(f):
+    """(t, *args) ↦ f, f′ and f″, as one program."""
+
+    def first(t, *args):
+        return jax.jvp(lambda t: f(t, *args), (t,), (1.0,))
+
+    @jax.jit
+    def both(t, *args):
+        (value, slope), (_, curvature) = jax.jvp(lambda t: first(t, *args), (t,), (1.0,))
+        return value, slope, curvature
+
+    return both
+
+
+def check(derivatives, *args, names=None, step=STEP):
+    values, slope, curvature = derivatives(0.0, *args)
+    expected = difference(lambda t: derivatives(t, *args)[:2], step)
+    expected = [{name: part[name] for name in names or part} for part in expected]
+    assert_slopes(slope, expected[0], values)
+    assert_slopes(curvature, expected[1], values)
+
+
+def fields(fit):
+    return {name: getattr(fit, name) for name in FIELDS}
+
+
+@functools.cache
+def along_data(method):
+    """Moves x and y by t, and mixes x's rows and columns in a way that keeps its rank."""
+
+    def f(t, x, y, alpha, d):
+        x = (x + t * d["rows"] @ centred(x)) @ (jnp.eye(x.shape[1]) + t * d["columns"]) + t * d["x"]
+        moments = Moments.from_data(x, y + t * d["y"])
+        return fields(METHODS[method](moments, 2, alpha + t * d["alpha"]))
+
+    return to_second_order(f)
+
+
+def direction(x, y, *, keep_rank, alpha=0.1):
+    rng = np.random.default_rng(0)
+    dtype = complex if np.iscomplexobj(x) else float
+    n, p = x.shape
+    return {
+        "x": draw(rng, n, p, dtype=dtype) * (not keep_rank),
+        "y": draw(rng, *y.shape, dtype=dtype),
+        "rows": draw(rng, n, n, dtype=dtype) / n,
+        "columns": draw(rng, p, p, dtype=dtype) / p,
+        "alpha": alpha,
+    }
+
+
+def factorial():
+    """Sxx is a multiple of I."""
+    x = np.array(list(itertools.product([-1.0, 1.0], repeat=4)))
+    return np.column_stack([x, x.prod(1)]), linked(0)[1]
+
+
+def repeated_columns():
+    x, y = linked(1)
+    return x[:, [0, 1, 1, 2, 2]] * [1, 1, 0.5, 1, -0.7], y[:, [0, 1, 2, 2]] * [1, 1, 1, 0.5]
+
+
+def constant_column():
+    x, y = linked(2)
+    return x * [1, 1, 0, 1, 1] + 3, y
+
+
+def exact_responses():
+    x, _ = linked(3)
+    return x, x @ draw(np.random.default_rng(3), 5, 4)
+
+
+def wide():
+    return linked(4, 6, 9, 7, complex)
+
+
+def wide_with_repeated_samples():
+    x, y = wide()
+    return x[[0, 1, 2, 3, 3, 0]], y
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    "design",
+    [
+        factorial,
+        repeated_columns,
+        constant_column,
+        exact_responses,
+        wide,
+        wide_with_repeated_samples,
+    ],
+)
+def test_crpls_in_any_direction(variant, design):
+    x, y = design()
+    check(along_data(variant), x, y, 0.3, direction(x, y, keep_rank=False))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("design", [factorial, repeated_columns, wide, wide_with_repeated_samples])
+@pytest.mark.parametrize("alpha", [0.0, 1e-6])
+def test_rda_in_directions_that_keep_the_rank(variant, design, alpha):
+    x, y = design()
+    check(along_data(variant), x, y, alpha, direction(x, y, keep_rank=True, alpha=0.0))
+
+
+@pytest.mark.parametrize("method", ["pca", "cca", "regression"])
+@pytest.mark.parametrize("design", [factorial, repeated_columns])
+def test_other_methods(method, design):
+    x, y = design()
+    moves = direction(x, y, keep_rank=method != "pca")
+    names = None
+    if design is factorial and method == "pca":
+        x = x * [3, 2, 1, 1, 1]  # The ties are among the components that are left out.
+    if design is repeated_columns and method == "cca":
+        moves["y"] = np.asarray(moves["rows"] @ y)
+    if design is repeated_columns and method == "regression":
+        names = ["coefficients", "explained_y"]
+    check(along_data(method), x, y, 0.0, moves, names=names)
+
+
+def test_regression_where_the_cross_covariance_is_about_to_gain_rank():
+    x, y = linked(5)
+    y = y[:, [0, 0, 1, 1]]
+    moves = direction(x, y, keep_rank=False)
+    check(along_data("regression"), x, y, 0.0, moves, names=["coefficients"])
+
+
+@pytest.mark.parametrize("method", ["pca", "svd"])
+def test_tied_components_that_are_kept_together(method):
+    x, _ = factorial()
+    y = x[:, :4] * [2, 2, 1, 1]
+    x = x * [2, 2, 1, 1, 1] @ np.linalg.qr(draw(np.random.default_rng(0), 5, 5))[0]
+
+    def smooth_parts(t, *args):
+        return tuple(
+            {
+                "coefficients": part["coefficients"],
+                "total": part["eigenvalues"].sum(),
+                "explained_x": part["explained_x"][-1],
+                "explained_y": part["explained_y"][-1],
+            }
+            for part in along_data(method)(t, *args)
+        )
+
+    check(smooth_parts, x, y, 0.3, direction(x, y, keep_rank=False))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(("alpha", "inward"), [(0.0, 1), (1.0, -1)])
+def test_the_slope_at_the_ends_of_the_continuum(variant, alpha, inward):
+    x, y = linked(6)
+    moves = jax.tree.map(lambda a: a * 0, direction(x, y, keep_rank=True)) | {"alpha": 1.0}
+    step = 1e-5 * inward
+    (values, slope, _), *inside = (
+        along_data(variant)(k * step, x, y, alpha, moves) for k in range(4)
+    )
+    expected = jax.tree.map(
+        lambda a, b, c, d: (-11 * a + 18 * b - 9 * c + 2 * d) / (6 * step),
+        values,
+        *(each[0] for each in inside),
+    )
+    assert_slopes(slope, expected, values)
+
+
+def scalar(fit):
+    """Touches every field, so that reverse mode has to be right about each."""
+    return sum(jnp.sum(jnp.sin(abs(value - 0.1))) for value in fields(fit).values())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_reverse_mode(method):
+    x, y = (table * (1 + 0.5j) + table[::-1] for table in repeated_columns())
+    y = y + linked(7)[1]
+    moves = direction(x, y, keep_rank=method in ("cca", "regression"))
+    dx = moves["x"] + x @ moves["columns"]
+
+    def f(t):
+        moments = Moments.from_data(x + t * dx, y + t * moves["y"])
+        return scalar(METHODS[method](moments, 2, 0.3 + t / 10))
+
+    both = jax.jit(jax.value_and_grad(f))
+    np.testing.assert_allclose(both(0.0)[1], difference(lambda t: both(t)[0]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("outer", [jax.jacfwd, jax.grad])
+def test_second_derivatives_through_reverse_mode(outer):
+    x, y = repeated_columns()
+    dx = direction(x, y, keep_rank=False)["x"]
+
+    def f(t):
+        return scalar(jaxra.crpls(Moments.from_data(x + t * dx, y), 2, alpha=0.3 + t))
+
+    both = jax.jit(outer(lambda t: (jax.grad(f)(t),) * 2, has_aux=True))
+    np.testing.assert_allclose(both(0.0)[0], difference(lambda t: both(t)[1]), rtol=1e-6)
+
+
+def test_through_every_option():
+    x, y = factorial()
+    given = linked(8)[0][:, [0, 1, 1]]
+    moves = direction(x, y, keep_rank=False)
+    penalty = np.eye(5) + covariance(*[linked(9)[0]] * 2)
+
+    def f(t):
+        moments = Moments.from_data(
+            x + t * moves["x"], y, standardize="y", given=given + t * moves["rows"] @ given
+        ).truncated(x_rank=4, y_rank=3)
+        prior = penalty + t * (moves["columns"] + moves["columns"].T)
+        fit = jaxra.crpls(moments, 2, alpha=0.3, relative=True, penalty=prior)
+        return fields(fit) | {"predictions": fit.predict(x, given=given)}
+
+    check(to_second_order(f))
+
+
+def test_through_a_covariance_with_tied_eigenvalues():
+    x, y = factorial()
+    moves = direction(x, y, keep_rank=False)
+    joint = covariance(*[np.column_stack([x * [2, 1, 1, 1, 0.5], y])] * 2)
+    change = covariance(*[np.column_stack([moves["x"], moves["y"]])] * 2)
+
+    def f(t):
+        s = joint + t * change
+        fit = jaxra.crpls(Moments.from_covariance(s[:5, :5], s[5:, :5], s[5:, 5:]), 2, alpha=0.3)
+        return fields(fit) | {"stability_ratio": fit.stability_ratio}
+
+    check(to_second_order(f))
+
+
+def perturbed_model(t):
+    """Every physical parameter, each moved in proportion to its size."""
+    return jaxra.coupled_model(
+        advection=(0.3 * (1 + t), 0.1 * (1 - t / 2)),
+        diffusion=(0.01 * (1 - t), 0.001 * (1 + 2 * t)),
+        ocean_to_atmosphere=0.02 * (1 + t / 3),
+        atmosphere_to_ocean=0.002 * (1 - t),
+        radiation=0.04 * (1 + t),
+        radiation_profile=(np.arange(15) // 7 == 1) + t * np.cos(np.arange(15)) / 5,
+        noise_std=(0.6 * (1 - t), 0.1 * (1 + t)),
+    )
+
+
+@pytest.mark.parametrize("source", ["spectrum", "moments"])
+def test_in_the_parameters_of_the_coupled_model(source):
+    def f(t, alpha):
+        model = perturbed_model(t)
+        moments = (
+            model.spectrum(np.array([0.007, 0.1])) if source == "spectrum" else model.moments()
+        )
+        fit = jaxra.crpls(moments, 2, alpha=alpha)
+        return {name: fields(fit)[name] for name in ("eigenvalues", "explained_x", "explained_y")}
+
+    derivatives = to_second_order(f)
+    for alpha in (0.0, 1e-5, 0.1, 1.0):
+        check(derivatives, alpha, step=3e-3)
+
+
+@pytest.mark.parametrize("memory", [0.0, 0.6])
+def test_of_stationary_covariances_in_a_general_transition(memory):
+    rng = np.random.default_rng(0)
+    transition, change = np.linalg.qr(draw(rng, 4, 4))[0] * memory, draw(rng, 4, 4)
+    noise_input = draw(rng, 4, 1 if memory else 4)
+
+    def f(t):
+        model = jaxra.StateSpace(transition + t * change, noise_input, np.eye(4)[:2], np.eye(4)[2:])
+        return {"sxx": model.moments().sxx, "lagged": model.autocovariance(np.array([0, 2]))}
+
+    check(to_second_order(f))

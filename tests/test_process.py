@@ -1,0 +1,42 @@
+"""What only a fresh interpreter can show."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+def run(code, **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "JAX_ENABLE_X64"}
+    done = subprocess.run(
+        [sys.executable, "-c", code], env=inherited | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+@pytest.mark.parametrize(
+    ("environment", "dtype"), [({}, "float64"), ({"JAX_ENABLE_X64": "0"}, "float32")]
+)
+def test_the_environment_can_keep_64_bit_mode_off(environment, dtype):
+    code = """
+import jaxra
+fit = jaxra.pca(jaxra.Moments.from_data([[1.0, 2], [2, 4], [3, 6]]), 1)
+print(fit.eigenvalues.dtype, f"{fit.eigenvalues[0]:.4f}", fit.x_rank)
+"""
+    assert run(code, **environment) == [dtype, "5.0000", "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_120_samples_of_200_000_variables_a_side_fit_in_2_5_gb():
+    code = """
+import pathlib, numpy as np, jaxra
+x, y = np.random.default_rng(0).normal(size=(2, 120, 200_000))
+fit = jaxra.crpls(jaxra.Moments.from_data(x, y), 3, alpha=0.5)
+print(fit.x_rank, fit.predict(x[:2]).shape[1])
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    rank, responses, kibibytes = map(int, run(code))
+    assert (rank, responses) == (119, 200_000)
+    assert kibibytes * 1024 < 2.5e9

@@ -1,0 +1,89 @@
+import io
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxra
+from jaxra import Moments
+from tests.helpers import assert_close, linked
+
+ALPHAS = np.array([0, 1e-4, 0.01, 0.3, 1])
+FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations", "rank", "x_rank")
+
+
+@pytest.fixture(scope="module")
+def moments():
+    return Moments.from_data(*map(np.stack, zip(*map(linked, range(3)), strict=True)))
+
+
+@pytest.mark.parametrize("chunk_size", [None, 3, 10])
+def test_any_chunk_size_equals_a_loop(moments, chunk_size):
+    result = jaxra.sweep(moments, 3, alphas=ALPHAS, chunk_size=chunk_size)
+    assert result.explained_y.shape == (3, 5, 3)
+    for i, j in np.ndindex(3, 5):
+        fit = jaxra.crpls(Moments.from_data(*linked(i)), 3, alpha=ALPHAS[j])
+        for name in (*FIELDS, "stability_ratio"):
+            assert_close(getattr(result, name)[i, j], getattr(fit, name), name=name)
+
+
+def test_options_and_a_batch_of_penalties(moments):
+    penalty = np.array([np.eye(5), np.diag([1, 2, 3, 4, 5])])[:, None]
+    options = {"variant": "pls2", "relative": True}
+    result = jaxra.sweep(moments, 5, alphas=ALPHAS, penalty=penalty, **options)
+    fit = jaxra.crpls(moments, 5, alpha=ALPHAS[:, None, None], penalty=penalty, **options)
+    for name in FIELDS:
+        assert_close(np.moveaxis(getattr(result, name), 2, 0), getattr(fit, name), name=name)
+
+
+def test_parameters_frequencies_and_alphas_at_once_with_their_gradient():
+    radiation, frequencies = np.array([0.02, 0.04]), np.array([0.007, 0.02, 0.1])
+
+    def explained(radiation, chunk_size=None):
+        spectrum = jaxra.coupled_model(radiation=radiation).spectrum(frequencies)
+        return jaxra.sweep(spectrum, 2, alphas=ALPHAS, chunk_size=chunk_size).explained_y
+
+    values = explained(radiation)
+    assert values.shape == (2, 3, 5, 2)
+    single = jaxra.crpls(jaxra.coupled_model(radiation=0.02).spectrum(0.1), 2, alpha=0.01)
+    assert_close(values[0, 2, 2], single.explained_y)
+
+    chunked, pull_back = jax.vjp(lambda r: explained(r, chunk_size=3), radiation)
+    assert_close(chunked, values)
+    slope = (explained(radiation + 1e-6) - explained(radiation - 1e-6)).sum((1, 2, 3)) / 2e-6
+    assert_close(pull_back(np.ones(values.shape))[0], slope, 1e-6)
+
+
+def test_working_memory_does_not_grow_with_the_number_of_chunks():
+    moments = Moments.from_data(*linked(0, 40, 100, 100))
+
+    def scratch(n_alphas):
+        def total(alphas):
+            return jaxra.sweep(moments, 3, alphas=alphas, chunk_size=8).explained_y.sum()
+
+        program = jax.jit(jax.value_and_grad(total)).lower(np.linspace(0, 1, n_alphas)).compile()
+        return program.memory_analysis().temp_size_in_bytes
+
+    assert scratch(1600) < 1.2 * scratch(16)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stream", "progress", "shown"),
+    [
+        (Terminal, None, True),
+        (Terminal, False, False),
+        (io.StringIO, None, False),
+        (io.StringIO, True, True),
+    ],
+)
+def test_progress(moments, monkeypatch, stream, progress, shown):
+    monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr("jaxra._batching.chunks.QUIET_SECONDS", 0)
+    jaxra.sweep(moments, 3, alphas=ALPHAS, chunk_size=3, progress=progress)
+    assert ("15/15" in sys.stderr.getvalue()) == shown

@@ -39,7 +39,7 @@ class Chunks:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
 
-    def map(self, function: Callable[[Array, int], T], count: int, limit: int, axis: int = 0) -> T:
+    def map(self, function: Callable[[Any, int], T], count: int, limit: int, axis: int = 0) -> T:
         """Join `function(indices, size)` along `axis`, for chunks of range(count).
 
         All chunks have one length, at most `limit`, so one compiled program serves them. Only

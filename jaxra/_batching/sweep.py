@@ -5,7 +5,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -13,9 +12,9 @@ from jaxra._batching.chunks import CHUNK_BYTES, Chunks
 from jaxra._core import checks
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
-from jaxra._core.trees import Shape, map_batch, record
+from jaxra._core.trees import Shape, record
 from jaxra._methods.penalty import penalty_root
-from jaxra._methods.problem import Prepared, Problem, Variant, prepare
+from jaxra._methods.problem import Prepared, Problem, Variant
 
 _FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations")
 _SCALAR_FIELDS = ("rank", "x_rank", "stability_ratio")
@@ -93,22 +92,24 @@ def sweep(
     with Chunks((moments, metric, alphas), elements * n_alphas, "fit", progress) as chunks:
 
         def over_alphas(indices: Array, size: int) -> dict[str, Array]:
-            prepared = _prepare(moments, metric, indices, batch)
+            chunk = _take(moments, metric, indices, batch) if batch else (moments, metric)
+            prepared = Prepared.of(*chunk)
 
             def fit(chosen: Array, n_chosen: int) -> dict[str, Array]:
                 return chunks.done(_fit(problem, prepared, alphas, chosen), size * n_chosen)
 
-            return chunks.map(fit, n_alphas, n_fits, axis=1)
+            return chunks.map(fit, n_alphas, n_fits, axis=1 if batch else 0)
 
         fields = chunks.map(over_alphas, elements, n_elements)
-    fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
+    if batch:
+        fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
     return Sweep(**fields, alphas=jnp.asarray(alphas), frequencies=moments.frequencies)
 
 
 def _working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
     """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
     n_x, columns = moments.x.factor.shape[-2:]
-    n_y = responses(moments, "sweep").factor.shape[-2]
+    n_y = responses(moments, "sweep").n_variables
     axes = min(n_x, columns) + min(n_y, columns)
     element = 4 * (n_x + n_y) * columns
     fit = axes**2 + 2 * (n_x + n_y + columns) * problem.n_components
@@ -118,23 +119,27 @@ def _working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
 
 
 @functools.partial(jax.jit, static_argnums=3)
-@precise
-def _prepare(moments: Moments, metric: Array | None, indices: Array, batch: Shape) -> Prepared:
-    def take(leaf: Array, own_batch: Shape) -> Array:
-        position = np.arange(math.prod(own_batch)).reshape(own_batch)
-        position = jnp.broadcast_to(position, batch).ravel()[indices]
-        return leaf.reshape(math.prod(own_batch), *leaf.shape[len(own_batch) :])[position]
+def _take(
+    moments: Moments, metric: Array | None, indices: Array, batch: Shape
+) -> tuple[Moments, Array | None]:
+    """Elements of the flattened batch, without broadcasting all of it first."""
 
-    moments = jax.tree.map(lambda leaf: take(leaf, moments.batch_shape), moments)
-    metric = None if metric is None else take(metric, metric.shape[:-2])
-    return jax.vmap(prepare)(moments, metric)
+    def take(leaf: Array, own_batch: Shape) -> Array:
+        size = math.prod(own_batch)
+        positions = jnp.broadcast_to(jnp.arange(size).reshape(own_batch), batch).ravel()
+        return leaf.reshape(size, *leaf.shape[len(own_batch) :])[positions[indices]]
+
+    return (
+        jax.tree.map(lambda leaf: take(leaf, moments.batch_shape), moments),
+        None if metric is None else take(metric, metric.shape[:-2]),
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
 @precise
 def _fit(problem: Problem, prepared: Prepared, alphas: Array, chosen: Array) -> dict[str, Array]:
     def over_alphas(prepared: Prepared) -> dict[str, Array]:
-        fit = map_batch(problem.fit, (prepared, alphas[chosen]), ((), chosen.shape))
+        fit = jax.vmap(problem.fit, (None, 0))(prepared, alphas[chosen])
         return {name: getattr(fit, name) for name in _FIELDS + _SCALAR_FIELDS}
 
-    return jax.vmap(over_alphas)(prepared)
+    return prepared.map(over_alphas)

@@ -2,13 +2,15 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.axes import Axes, decompose, varies
-from jaxra._core.linalg.basics import abs2, adjoint, keep_columns, norm, outside, root
+from jaxra._core.linalg.basics import abs2, adjoint, keep_columns, norm, outside, precise, root
 from jaxra._core.linalg.derivatives import vanishing
 from jaxra._core.tables import Frame
+from jaxra._core.trees import Shape, map_batch
 
 
 class Block(NamedTuple):
@@ -44,8 +46,13 @@ class Block(NamedTuple):
         block = cls.from_factor(factor, noise)
         return block._replace(frame=block.frame._replace(mean=mean))
 
-    def axes(self, metric: Array | None = None) -> Axes:
-        return decompose(self.factor, self.noise, metric)
+    @property
+    def batch_shape(self) -> Shape:
+        return self.factor.shape[:-2]
+
+    @property
+    def n_variables(self) -> int:
+        return self.factor.shape[-2]
 
     def given(self, conditions: "Block", axes: Axes) -> "Block":
         """What is left after regression on the conditions, whose axes are `axes`."""
@@ -69,7 +76,7 @@ class Block(NamedTuple):
         )
 
     def truncated(self, rank: Array, rtol: Array) -> "Block":
-        axes = self.axes()
+        axes = decompose(self.factor, self.noise)
         s = axes.singular_values
         _, directions = axes.principal(len(s))
         directions = keep_columns(directions, (jnp.arange(len(s)) < rank) & (s > rtol * s[0]))
@@ -85,6 +92,18 @@ class Block(NamedTuple):
             return weights
         left, right = self.prefilter
         return right @ (adjoint(left) @ weights)
+
+
+def axes_of(block: Block, metric: Array | None = None) -> Axes:
+    """Decompose a batch. This is most of each method's program, so they all share it."""
+    return _decompose(block.factor, block.noise, metric)
+
+
+@jax.jit
+@precise
+def _decompose(factor: Array, noise: Array, metric: Array | None) -> Axes:
+    batches = noise.shape[:-1], noise.shape[:-1], () if metric is None else metric.shape[:-2]
+    return map_batch(decompose, (factor, noise, metric), batches)
 
 
 def arithmetic_error(factor: Array) -> float:

@@ -41,9 +41,10 @@ def blocks_from_covariance(
     blocks, symmetric, semidefinite = _factor(tuple(matrices.values()), rounding, dtype)
     for name, ok in zip(("sxx", "syy"), symmetric, strict=False):
         checks.require(ok, f"{name} is not symmetric (Hermitian)", "Pass a covariance matrix.")
+    whole = "sxx" if syx is None else "The matrix of sxx, syx and syy"
     checks.require(
         semidefinite,
-        f"{'sxx' if syx is None else 'The matrix of sxx, syx and syy'} is not positive semi-definite",
+        f"{whole} is not positive semi-definite",
         "Compute every entry from the same samples, and keep all their digits.",
     )
     return blocks

@@ -56,7 +56,7 @@ class Fit:
     rank: Array
     x_rank: Array
     stability_ratio: Array
-    _score_weights: Array  # x_weights, scaled to give unit variance
+    _score_scale: Array  # what x_weights are multiplied by to give unit variance
     # The coefficients are _loadings _basisᴴ, which for wide data is too large to keep.
     _basis: Array
     _loadings: Array
@@ -122,7 +122,7 @@ def _project(fit: Fit, x: Array, given: Array, weights: Array) -> Array:
 
 
 def _transform(fit: Fit, x: Array, given: Array) -> Array:
-    return _project(fit, x, given, fit._score_weights)
+    return _project(fit, x, given, fit.x_weights * fit._score_scale[None, :])
 
 
 def _predict(fit: Fit, x: Array, given: Array) -> Array:

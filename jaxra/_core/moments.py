@@ -20,7 +20,6 @@ from jaxra._core.trees import (
     map_batch,
     nan_unless,
     record,
-    zero_unless,
 )
 
 
@@ -88,7 +87,7 @@ class Moments:
 
     @property
     def batch_shape(self) -> Shape:
-        return self.x.factor.shape[:-2]
+        return self.x.batch_shape
 
     @property
     def sxx(self) -> Array:
@@ -135,7 +134,7 @@ class Moments:
         def truncate(block: Block, name: str, rank: int | None) -> Block:
             if rank is None and rtol is None:
                 return block
-            variables = block.factor.shape[-2]
+            variables = block.n_variables
             rank = variables if rank is None else checks.count(name, rank)
             if rank > variables:
                 raise ValueError(
@@ -152,8 +151,8 @@ class Moments:
         if not hasattr(self.x.factor, "shape"):  # JAX also fills pytrees with placeholders.
             return f"Moments(x={self.x}, y={self.y})"
         return (
-            f"Moments(x variables: {self.x.factor.shape[-2]}, "
-            f"y variables: {self.y.factor.shape[-2] if self.y else 0}, "
+            f"Moments(x variables: {self.x.n_variables}, "
+            f"y variables: {self.y.n_variables if self.y else 0}, "
             f"batch: {self.batch_shape}, {self.x.factor.dtype})"
         )
 
@@ -178,7 +177,7 @@ _product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
 
 @functools.partial(jax.jit, static_argnums=0)
 def _each(function: Callable[..., Block], *blocks: Block) -> Block:
-    return map_batch(function, blocks, [block.factor.shape[:-2] for block in blocks])
+    return map_batch(function, blocks, [block.batch_shape for block in blocks])
 
 
 @jax.jit
@@ -186,6 +185,6 @@ def _each(function: Callable[..., Block], *blocks: Block) -> Block:
 def _truncate(block: Block, rank: Array, rtol: Array) -> Block:
     def truncate(block: Block) -> Block:
         valid = all_finite(block) & (rtol >= 0) & (rtol <= 1)
-        return nan_unless(valid, zero_unless(valid, block).truncated(rank, rtol))
+        return nan_unless(valid, block.truncated(rank, rtol))
 
-    return map_batch(truncate, [block], [block.factor.shape[:-2]])
+    return map_batch(truncate, [block], [block.batch_shape])

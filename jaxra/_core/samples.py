@@ -10,7 +10,7 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxra._core import checks
-from jaxra._core.block import Block
+from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
 from jaxra._core.tables import as_table, column_rounding, require_equal_rows
@@ -19,7 +19,6 @@ from jaxra._core.trees import (
     is_traced,
     map_batch,
     nan_unless,
-    zero_unless,
 )
 
 
@@ -74,9 +73,9 @@ def _combine(
     def combine(*each: Block) -> tuple[Block, Block | None]:
         named = dict(zip(blocks, each, strict=True))
         if conditions := named.pop("given", None):
-            valid = all_finite(conditions)
-            axes = zero_unless(valid, conditions).axes()
-            named = nan_unless(valid, {k: b.given(conditions, axes) for k, b in named.items()})
+            axes = axes_of(conditions)
+            named = {k: b.given(conditions, axes) for k, b in named.items()}
+            named = nan_unless(all_finite(conditions), named)
         named = {k: b.standardized() if k in standardize else b for k, b in named.items()}
         factors = [block.factor for block in named.values()]
         if may_shrink and factors[0].shape[1] > sum(map(len, factors)):
@@ -84,4 +83,4 @@ def _combine(
             named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
         return named["x"], named.get("y")
 
-    return map_batch(combine, [*blocks.values()], [b.factor.shape[:-2] for b in blocks.values()])
+    return map_batch(combine, [*blocks.values()], [b.batch_shape for b in blocks.values()])

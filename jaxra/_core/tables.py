@@ -19,7 +19,7 @@ def as_table(name: str, value: Any) -> Array | np.ndarray:
 
 def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
     """The ε of each column. A data frame's columns may be coarser than the array made of it."""
-    types = getattr(value, "dtypes", table.dtype)
+    types: Any = getattr(value, "dtypes", table.dtype)
     types = list(types) if np.ndim(types) else [types]
     each = [checks.rounding(getattr(dtype, "numpy_dtype", dtype)) for dtype in types]
     return np.broadcast_to(each, table.shape[-1:])

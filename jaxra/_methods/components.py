@@ -72,7 +72,7 @@ def assemble(
         rank=exists.sum(dtype=jnp.int32),
         x_rank=x_rank,
         stability_ratio=stability_ratio,
-        _score_weights=full(weights),
+        _score_scale=full(norm(weights, 0)),
         _basis=keep_columns(weights @ mixing, exists),
         _loadings=loadings,
         _x_frame=x.frame,

@@ -11,9 +11,8 @@ from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
-from jaxra._core.trees import map_batch
 from jaxra._methods.penalty import penalty_root
-from jaxra._methods.problem import Problem, Variant, prepare
+from jaxra._methods.problem import Prepared, Problem, Variant
 
 
 def crpls(
@@ -49,7 +48,7 @@ def crpls(
     metric = penalty_root(penalty, moments)
     batches = {"moments": moments.batch_shape, "alpha": alpha.shape}
     checks.common_batch(batches | {"penalty": () if metric is None else metric.shape[:-2]})
-    return _fit(problem, moments, metric, alpha.astype(float))
+    return _fit(problem, Prepared.of(moments, metric), alpha.astype(float))
 
 
 def rda(moments: Moments, n_components: int) -> Fit:
@@ -57,7 +56,7 @@ def rda(moments: Moments, n_components: int) -> Fit:
 
     The weights solve Sxx⁺ Sxy Syx v = λ v, and λ is the variance of y that each one explains.
     """
-    return _fit(Problem.checked("rda", moments, n_components), moments, None, np.zeros(()))
+    return _fit(Problem.checked("rda", moments, n_components), Prepared.of(moments), np.zeros(()))
 
 
 def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit:
@@ -66,14 +65,12 @@ def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit
     "svd" is maximum covariance analysis and "pls2" is the chemometricians' regression. `crpls`
     describes the variants.
     """
-    return _fit(Problem.checked("pls", moments, n_components, variant), moments, None, np.ones(()))
+    return _fit(
+        Problem.checked("pls", moments, n_components, variant), Prepared.of(moments), np.ones(())
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
 @precise
-def _fit(problem: Problem, moments: Moments, metric: Array | None, alpha: Array) -> Fit:
-    return map_batch(
-        lambda moments, metric, alpha: problem.fit(prepare(moments, metric), alpha),
-        (moments, metric, alpha),
-        (moments.batch_shape, () if metric is None else metric.shape[:-2], alpha.shape),
-    )
+def _fit(problem: Problem, prepared: Prepared, alpha: Array) -> Fit:
+    return prepared.map(problem.fit, alpha)

@@ -36,13 +36,13 @@ class _State(NamedTuple):
 
 def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -> Components:
     """W2A if y is deflated by its own latent variables, and PLS2 if it is not."""
-    x_axes, y_axes = lax.stop_gradient(pair.x_axes), pair.y_axes
-    n_y, n_x = pair.cosines.shape
+    x_axes, y_axes = lax.stop_gradient((pair.x_axes, pair.y_axes))
+    n_y, n_x = pair.link.cosines.shape
     count = min(count, n_x, n_y) if deflate_y else min(count, n_x)
 
     # Values are found along the blocks' own axes, where large units cannot spill into small
     # ones. The columns are x's axes, then whatever y has outside them.
-    whitened = jnp.concatenate([pair.cosines, adjoint(outside(x_axes.w, y_axes.w))], axis=1)
+    whitened = jnp.concatenate([pair.link.cosines, adjoint(outside(x_axes.w, y_axes.w))], axis=1)
     y = y_axes.singular_values[:, None] * whitened
     x_span = keep_columns(jnp.eye(y.shape[1], n_x, dtype=y.dtype), x_axes.live)
     ridge = lax.stop_gradient(Ridge(x_axes._replace(u=x_span[:n_x], w=x_span), a, b))
@@ -56,7 +56,7 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
         left = outside(found.y_latent, adjoint(whitened)) if deflate_y else adjoint(whitened)
         correlation = norm(outside(found.x_latent[:n_x], left[:n_x]).ravel(), 0)
         room = jnp.minimum(x_axes.rank, y_axes.rank) if deflate_y else x_axes.rank
-        exists = (correlation > pair.tolerance) & ((found.eigenvalues > 0).sum() < room)
+        exists = (correlation > pair.link.tolerance) & ((found.eigenvalues > 0).sum() < room)
         values, vectors = values * exists, keep_columns(vectors, exists & (values > 0))
         return values[:1], vectors[:, :1], (values, vectors)
 

@@ -2,46 +2,61 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.axes import Axes, beyond
-from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns
+from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, precise
 from jaxra._core.linalg.derivatives import differentiate_as, eigenpairs
 from jaxra._core.linalg.svd import svd
+from jaxra._core.trees import map_batch
 from jaxra._methods.components import Components
 from jaxra._methods.ridge import Ridge
 
 
-class Pair(NamedTuple):
-    """Only x, y and x_axes carry derivatives."""
+class Link(NamedTuple):
+    """How two blocks' axes lie to each other. It carries no derivatives."""
 
-    x: Array
-    y: Array
-    x_axes: Axes
-    y_axes: Axes
     cosines: Array  # between y's axes and x's: the cross-covariance, whitened on both sides
     tolerance: Array  # A correlation below this is rounding error.
     rank: Array  # of the cross-covariance
 
 
-def pair_up(x: Array, y: Array, x_axes: Axes, y_axes: Axes) -> Pair:
-    y_axes, x_w = lax.stop_gradient((y_axes, x_axes.w))
-    cosines = adjoint(y_axes.w) @ x_w
-    # One weak axis says little about the others, so its inaccuracy counts only up to √ε.
-    tolerance = jnp.minimum(x_axes.accuracy + y_axes.accuracy, epsilon(cosines) ** 0.5)
-    rank = (jnp.linalg.svdvals(cosines) > tolerance).sum(dtype=jnp.int32)
-    return Pair(x, y, x_axes, y_axes, cosines, tolerance, rank)
+class Pair(NamedTuple):
+    """One problem: two factors and their axes."""
+
+    x: Array
+    y: Array
+    x_axes: Axes
+    y_axes: Axes
+    link: Link
+
+
+@jax.jit
+@precise
+def link_between(x_axes: Axes, y_axes: Axes) -> Link:
+    """For batches of axes."""
+
+    def link(x: Axes, y: Axes) -> Link:
+        cosines = adjoint(y.w) @ x.w
+        # One weak axis says little about the others, so its inaccuracy counts only up to √ε.
+        tolerance = jnp.minimum(x.accuracy + y.accuracy, epsilon(cosines) ** 0.5)
+        rank = (jnp.linalg.svdvals(cosines) > tolerance).sum(dtype=jnp.int32)
+        return Link(cosines, tolerance, rank)
+
+    frozen = lax.stop_gradient((x_axes, y_axes))
+    return map_batch(link, frozen, (x_axes.rank.shape, y_axes.rank.shape))
 
 
 def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
     """The leading solutions of (aI + b Sxx)⁻¹ Sxy Syx v = λ v, from one SVD."""
-    count = min(count, *pair.cosines.shape)
+    count = min(count, *pair.link.cosines.shape)
     ridge = lax.stop_gradient(Ridge(pair.x_axes, a, b))
-    x_axes, y_axes = ridge.axes, pair.y_axes
+    x_axes, y_axes = ridge.axes, lax.stop_gradient(pair.y_axes)
     sx, sy = x_axes.singular_values[:, None], y_axes.singular_values[:, None]
     whiten = lax.rsqrt(ridge.diagonal)[:, None]
-    left, sigma, right = svd(sy * pair.cosines * (sx * whiten).T, pair.rank, count)
+    left, sigma, right = svd(sy * pair.link.cosines * (sx * whiten).T, pair.link.rank, count)
 
     # Scaled as `_solutions` scales them.
     weights = whiten * right[:, :count] * sigma[None, :count]

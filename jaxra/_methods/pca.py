@@ -4,10 +4,12 @@ import functools
 
 import jax
 
+from jaxra._core.block import axes_of
 from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.moments import Moments, require_moments
-from jaxra._core.trees import all_finite, map_batch, nan_unless, zero_unless
+from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
 from jaxra._methods.ridge import unregularized
 
@@ -20,17 +22,15 @@ def pca(moments: Moments, n_components: int) -> Fit:
     `moments.joint()`.
     """
     require_moments(moments, "pca")
-    count = component_count(n_components, moments.x.factor.shape[-2], "the number of x variables")
-    return _pca(moments, count)
+    count = component_count(n_components, moments.x.n_variables, "the number of x variables")
+    return _pca(moments, axes_of(moments.x), count)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@functools.partial(jax.jit, static_argnums=2)
 @precise
-def _pca(moments: Moments, count: int) -> Fit:
-    def fit(moments: Moments) -> Fit:
-        valid = all_finite((moments.x, moments.y))
-        x, y = zero_unless(valid, (moments.x, moments.y or moments.x))
-        axes = x.axes()
+def _pca(moments: Moments, axes: Axes, count: int) -> Fit:
+    def fit(moments: Moments, axes: Axes) -> Fit:
+        x, y = moments.x, moments.y or moments.x
         variances, directions = axes.principal(min(count, len(axes.core)))
         weights = axes.u @ directions
         latent = axes.w @ (adjoint(axes.core) @ directions)
@@ -40,6 +40,6 @@ def _pca(moments: Moments, count: int) -> Fit:
             y_weights = y.factor @ latent
             found = Components(variances, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
         stability = unregularized(axes).stability_ratio()
-        return nan_unless(valid, assemble(x, y, found, count, axes.rank, stability))
+        return nan_unless(all_finite((x, y)), assemble(x, y, found, count, axes.rank, stability))
 
-    return map_batch(fit, [moments], [moments.batch_shape])
+    return map_batch(fit, (moments, axes), [moments.batch_shape] * 2)

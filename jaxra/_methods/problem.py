@@ -2,23 +2,25 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 
 from jaxra._core import checks
-from jaxra._core.block import Block
+from jaxra._core.block import Block, axes_of
 from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import abs2, adjoint
 from jaxra._core.moments import Moments, responses
-from jaxra._core.trees import all_finite, nan_unless, zero_unless
+from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
 from jaxra._methods.deflation import sequential
-from jaxra._methods.pair import Pair, pair_up, simultaneous
+from jaxra._methods.pair import Link, Pair, link_between, simultaneous
 from jaxra._methods.ridge import Ridge
 
+T = TypeVar("T")
 Variant = Literal["svd", "w2a", "pls2"]
 
 _SOLVERS: dict[str, Callable[..., Components]] = {
@@ -29,13 +31,34 @@ _SOLVERS: dict[str, Callable[..., Components]] = {
 
 
 class Prepared(NamedTuple):
-    """One batch element, ready for any α."""
+    """Moments, ready for any α. With a penalty K = L Lᴴ, `metric` is L and the axes are L⁻¹x's."""
 
     x: Block
     y: Block
     metric: Array | None
-    pair: Pair
-    valid: Array
+    x_axes: Axes
+    y_axes: Axes
+    link: Link
+
+    @classmethod
+    def of(cls, moments: Moments, metric: Array | None = None) -> "Prepared":
+        x, y = moments.x, responses(moments, "This method")
+        x_axes, y_axes = axes_of(x, metric), axes_of(y)
+        return cls(x, y, metric, x_axes, y_axes, link_between(x_axes, y_axes))
+
+    def map(self, function: Callable[..., T], *scalars: Array) -> T:
+        """Apply `function` to each batch element, and to the scalars that broadcast against it."""
+        own, joint = self.x.batch_shape, self.link.rank.shape
+        metric = () if self.metric is None else self.metric.shape[:-2]
+        return map_batch(
+            lambda *each: function(Prepared(*each[: len(self)]), *each[len(self) :]),
+            (*self, *scalars),
+            (own, own, metric, joint, own, joint, *(scalar.shape for scalar in scalars)),
+        )
+
+    @property
+    def valid(self) -> Array:
+        return all_finite((self.x, self.y, self.metric))
 
 
 class Problem(NamedTuple):
@@ -54,7 +77,7 @@ class Problem(NamedTuple):
         variant: str = "svd",
         relative: bool = False,
     ) -> "Problem":
-        n_y, n_x = responses(moments, user).factor.shape[-2], moments.x.factor.shape[-2]
+        n_y, n_x = responses(moments, user).n_variables, moments.x.n_variables
         checks.option("variant", variant, tuple(_SOLVERS))
         checks.option("relative", relative, (False, True))
         if variant == "pls2":
@@ -69,28 +92,18 @@ class Problem(NamedTuple):
         return cls(count, variant, bool(relative))
 
     def fit(self, prepared: Prepared, alpha: Array) -> Fit:
-        x, y, metric, pair, valid = prepared
-        valid = valid & (alpha >= 0) & (alpha <= 1)
+        """For one batch element."""
+        x, y, metric, x_axes, y_axes, link = prepared
+        valid = prepared.valid & (alpha >= 0) & (alpha <= 1)
         alpha = alpha.astype(x.variance.dtype)
-        unit = abs2(x.factor).sum() / len(x.factor) if self.relative else 1
+        unit = abs2(x.factor).sum() / x.n_variables if self.relative else 1
         a, b = alpha * jnp.where(unit > 0, unit, 1), 1 - alpha
-        a, b = jnp.where(valid, a, 1), jnp.where(valid, b, 0)
 
+        factor = x.factor if metric is None else solve_triangular(metric, x.factor, lower=True)
+        pair = Pair(factor, y.factor, x_axes, y_axes, link)
         found = _SOLVERS[self.variant](pair, a, b, self.n_components)
         if metric is not None:
-            weights = jax.scipy.linalg.solve_triangular(adjoint(metric), found.x_weights)
-            found = found._replace(x_weights=weights)
-        stability = Ridge(pair.x_axes, a, b).stability_ratio()
-        fit = assemble(x, y, found, self.n_components, pair.x_axes.rank, stability)
+            found = found._replace(x_weights=solve_triangular(adjoint(metric), found.x_weights))
+        stability = Ridge(x_axes, a, b).stability_ratio()
+        fit = assemble(x, y, found, self.n_components, x_axes.rank, stability)
         return nan_unless(valid & all_finite(fit.eigenvalues), fit)
-
-
-def prepare(moments: Moments, metric: Array | None) -> Prepared:
-    """Decompose both blocks. With a penalty K = L Lᴴ, the problem is that of L⁻¹x."""
-    valid = all_finite((moments.x, moments.y, metric))
-    x, y = zero_unless(valid, (moments.x, responses(moments, "prepare")))
-    factor = x.factor
-    if metric is not None:
-        metric = jnp.where(valid, metric, jnp.eye(len(metric), dtype=metric.dtype))
-        factor = jax.scipy.linalg.solve_triangular(metric, factor, lower=True)
-    return Prepared(x, y, metric, pair_up(factor, y.factor, x.axes(metric), y.axes()), valid)

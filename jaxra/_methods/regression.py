@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import abs2, precise, reciprocal
 from jaxra._core.moments import Moments, responses
-from jaxra._core.trees import map_batch, nan_unless
-from jaxra._methods.problem import Problem, prepare
+from jaxra._core.trees import nan_unless
+from jaxra._methods.problem import Prepared, Problem
 
 
 def regression(moments: Moments) -> Fit:
@@ -18,20 +18,18 @@ def regression(moments: Moments) -> Fit:
 
     The components are all of RDA's, so `explained_y[..., -1]` is R².
     """
-    y = responses(moments, "regression")
-    count = min(*moments.x.factor.shape[-2:], y.factor.shape[-2])
-    return _regression(Problem(count, "svd", False), moments)
+    count = min(responses(moments, "regression").n_variables, *moments.x.factor.shape[-2:])
+    return _regression(Problem(count, "svd", relative=False), Prepared.of(moments))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 @precise
-def _regression(problem: Problem, moments: Moments) -> Fit:
-    def regress(moments: Moments) -> Fit:
-        prepared = prepare(moments, None)
+def _regression(problem: Problem, prepared: Prepared) -> Fit:
+    def regress(prepared: Prepared) -> Fit:
         fit = problem.fit(prepared, jnp.zeros(()))
         # Regression is smooth even where its components are not, as when Syx is about to gain
         # rank, so its own results go through all of x's axes instead.
-        axes = prepared.pair.x_axes
+        axes = prepared.x_axes
         basis = axes.u @ axes.solve_adjoint(jnp.eye(len(axes.core), dtype=axes.core.dtype))
         loadings = prepared.y.factor @ axes.w
         r_squared = abs2(loadings).sum() * reciprocal(prepared.y.variance.sum())
@@ -41,4 +39,4 @@ def _regression(problem: Problem, moments: Moments) -> Fit:
         explained = fit.explained_y.at[-1].set(r_squared)
         return dataclasses.replace(fit, explained_y=explained, _basis=basis, _loadings=loadings)
 
-    return map_batch(regress, [moments], [moments.batch_shape])
+    return prepared.map(regress)

@@ -58,7 +58,7 @@ def coupled_model(
     profile = checks.numbers("radiation_profile", radiation_profile, real=True)
     if profile.shape[-1:] != (n,):
         raise ValueError(
-            f"radiation_profile has shape {profile.shape}. Pass a value for each of the {n} sectors."
+            f"radiation_profile has shape {profile.shape}. Pass one for each of the {n} sectors."
         )
 
     given = {

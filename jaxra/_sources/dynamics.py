@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import TYPE_CHECKING
 
 import jax
@@ -44,7 +45,7 @@ def moments(model: StateSpace, count: Array) -> Moments:
 def spectrum(model: StateSpace, _: Array, frequencies: Array, chunk: int) -> Moments:
     transition = model.transition
 
-    def at(frequency: Array) -> Moments:
+    def solve(frequency: Array) -> tuple[Array, Array]:
         system = jnp.eye(len(transition), dtype=transition.dtype)
         system = system - jnp.exp(-2j * jnp.pi * frequency) * transition
         lu = jax.scipy.linalg.lu_factor(lax.stop_gradient(system))
@@ -57,12 +58,16 @@ def spectrum(model: StateSpace, _: Array, frequencies: Array, chunk: int) -> Mom
         )
         # The residual is all rounding, so solving for it shows how far rounding is amplified.
         error = jax.scipy.linalg.lu_solve(lu, lax.stop_gradient(inputs - system @ transfer))
-        density = _observe(model, transfer, 2 * norm(error, 1), scale=2**0.5)
-        return Moments(density.x, density.y, frequency)
+        return transfer, 2 * norm(error, 1)
 
-    flat = frequencies.ravel().astype(transition.real.dtype)
-    densities = jax.vmap(at)(flat) if len(flat) <= chunk else lax.map(at, flat, batch_size=chunk)
-    return jax.tree.map(lambda leaf: leaf.reshape(frequencies.shape + leaf.shape[1:]), densities)
+    def density(transfer: Array, error: Array, frequency: Array) -> Moments:
+        return dataclasses.replace(_observe(model, transfer, error, 2**0.5), frequencies=frequency)
+
+    shape = frequencies.shape
+    frequencies = frequencies.astype(transition.real.dtype)
+    solved = lax.map(solve, frequencies.ravel(), batch_size=min(chunk, frequencies.size))
+    transfer, error = (part.reshape(shape + part.shape[1:]) for part in solved)
+    return map_batch(density, (transfer, error, frequencies), [shape] * 3)
 
 
 def autocovariance(model: StateSpace, count: Array, lags: Array, bits: int) -> Array:

@@ -26,7 +26,7 @@ def doublings(transition: Array) -> tuple[Array, Array]:
     power, count = lax.while_loop(
         lambda state: remembers(state[0]) & (state[1] < _max_doublings(transition)),
         lambda state: (state[0] @ state[0], state[1] + 1),
-        (lax.stop_gradient(transition), 0),
+        (lax.stop_gradient(transition), jnp.int32(0)),
     )
     return count, ~remembers(power)
 

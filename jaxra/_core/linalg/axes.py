@@ -80,11 +80,12 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
     """Find the axes of a (variables, columns) factor whose rows have rounding errors `noise`.
 
     Given a lower-triangular `metric` L, they are the axes of L⁻¹ factor, of the same rank.
+    Rows with NaN are left out, so the caller must check for them.
     """
     frozen, noise = lax.stop_gradient((factor, noise))
-    noise = jnp.where(varies(abs2(frozen).sum(1), noise), noise, 0)
-    w, rank, accuracy = _significant_span(frozen * reciprocal(noise)[:, None])
-    spanned = jnp.where(noise[:, None] > 0, frozen @ w, 0)
+    counts = varies(abs2(frozen).sum(1), noise)[:, None]
+    w, rank, accuracy = _significant_span(jnp.where(counts, frozen / noise[:, None], 0))
+    spanned = jnp.where(counts, frozen @ w, 0)
     if metric is not None:
         factor = jax.scipy.linalg.solve_triangular(metric, factor, lower=True)
         metric = lax.stop_gradient(metric)

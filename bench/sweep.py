@@ -84,7 +84,7 @@ def timed(run: Callable, model: jaxra.StateSpace) -> tuple[float, Results]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sectors", type=int, default=15)
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=5)
     options = parser.parse_args()
     model = jaxra.coupled_model(options.sectors)
     peers = {"textbook NumPy": textbook_numpy, "NumPy on the factor": numpy_on_the_factor}
@@ -97,9 +97,10 @@ def main() -> None:
         if not differences[name] < TOLERANCE:
             raise SystemExit(f"{name} differs from jaxra by {differences[name]:.1e}")
 
+    # Several runs to a turn: BLAS threads that the last contender left spinning slow the first.
     rounds = [
-        [timed(run, model)[0] for run in (with_jaxra, *peers.values())]
-        for _ in range(options.repeats)
+        [min(timed(run, model)[0] for _ in range(3)) for run in (with_jaxra, *peers.values())]
+        for _ in range(options.turns)
     ]
     best, *others = np.min(rounds, axis=0)
     print(

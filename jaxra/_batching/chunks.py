@@ -1,5 +1,6 @@
 """Running a long map in chunks, with progress on a terminal."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from jaxra._core.trees import is_traced
 
 T = TypeVar("T")
 
-CHUNK_BYTES = 2**24  # Large enough to hide each call's overhead, and small enough for a cache.
+CHUNK_BYTES = 2**25  # Large enough to hide the overhead of a call, and small enough for a cache.
 QUIET_SECONDS = 1  # A job that ends sooner shows no progress bar.
 
 
@@ -52,9 +53,9 @@ class Chunks:
             return function(indices[0], count)
         if self._traced:
             stacked = lax.map(jax.checkpoint(lambda each: function(each, length)), indices)
-            return jax.tree.map(lambda leaf: _merge(leaf, count, axis), stacked)
+            return _merge(stacked, count, axis)
         parts = [function(each, min(length, count - each[0])) for each in indices]
-        return jax.tree.map(lambda *leaves: _merge(jnp.stack(leaves), count, axis), *parts)
+        return _merge(jax.tree.map(lambda *leaves: jnp.stack(leaves), *parts), count, axis)
 
     def done(self, result: T, units: int) -> T:
         """Count finished work. Waiting for it keeps queued chunks from piling up in memory."""
@@ -64,6 +65,10 @@ class Chunks:
         return result
 
 
-def _merge(stacked: Array, count: int, axis: int) -> Array:
-    merged = lax.collapse(jnp.moveaxis(stacked, 0, axis), axis, axis + 2)
-    return lax.slice_in_dim(merged, 0, count, axis=axis)
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _merge(stacked: T, count: int, axis: int) -> T:
+    def merge(leaf: Array) -> Array:
+        merged = lax.collapse(jnp.moveaxis(leaf, 0, axis), axis, axis + 2)
+        return lax.slice_in_dim(merged, 0, count, axis=axis)
+
+    return jax.tree.map(merge, stacked)

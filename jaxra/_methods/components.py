@@ -10,13 +10,12 @@ from jaxra._core.block import Block
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import (
     abs2,
-    keep_columns,
     norm,
     pad_columns,
     reciprocal,
     unit_columns,
 )
-from jaxra._core.linalg.derivatives import orthonormalize
+from jaxra._core.linalg.qr import orthonormalize
 
 
 class Components(NamedTuple):
@@ -45,27 +44,27 @@ def assemble(
 ) -> Fit:
     """Complete the components, padding them with zeros up to `count`."""
     exists = found.eigenvalues > 0
-    phase = _phase(x.factor @ found.x_latent)
-    x_unit = phase * reciprocal(norm(found.x_latent, 0))
-    x_latent = found.x_latent * x_unit[None, :]
-    weights = x.unfiltered(found.x_weights * x_unit[None, :])
+    x_unit = reciprocal(norm(found.x_latent, 0))[None, :]
+    x_latent, weights = found.x_latent * x_unit, x.unfiltered(found.x_weights * x_unit)
+    x_patterns = x.factor @ x_latent
+    phase = _phase(x_patterns)[None, :]
 
     # Each orthonormal latent variable adds its own part to what those before it explain.
     orthonormal, mixing = orthonormalize(x_latent, exists)
     loadings = y.factor @ orthonormal
     x_parts = abs2(x.factor @ orthonormal).sum(0) * reciprocal(x.variance.sum())
     y_parts = abs2(loadings).sum(0) * reciprocal(y.variance.sum())
-    covariances = (found.y_latent.conj() * x_latent).sum(0) * phase.conj()
+    covariances = (found.y_latent.conj() * x_latent).sum(0)
 
     def full(a: Array) -> Array:
         return pad_columns(a, count)
 
     return Fit(
         eigenvalues=full(found.eigenvalues),
-        x_weights=full(unit_columns(weights)),
-        y_weights=full(unit_columns(found.y_weights) * phase[None, :]),
-        x_patterns=full(x.factor @ x_latent),
-        y_patterns=full(y.factor @ x_latent),
+        x_weights=full(unit_columns(weights) * phase),
+        y_weights=full(unit_columns(found.y_weights) * phase),
+        x_patterns=full(x_patterns * phase),
+        y_patterns=full(y.factor @ x_latent * phase),
         explained_x=jnp.cumsum(full(x_parts)),
         explained_y=jnp.cumsum(full(y_parts)),
         correlations=full(covariances.real * reciprocal(norm(found.y_latent, 0))),
@@ -73,7 +72,7 @@ def assemble(
         x_rank=x_rank,
         stability_ratio=stability_ratio,
         _score_scale=full(norm(weights, 0)),
-        _basis=keep_columns(weights @ mixing, exists),
+        _basis=weights @ mixing,
         _loadings=loadings,
         _x_frame=x.frame,
         _y_frame=y.frame,

@@ -56,7 +56,7 @@ def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
     x_axes, y_axes = ridge.axes, lax.stop_gradient(pair.y_axes)
     sx, sy = x_axes.singular_values[:, None], y_axes.singular_values[:, None]
     whiten = lax.rsqrt(ridge.diagonal)[:, None]
-    left, sigma, right = svd(sy * pair.link.cosines * (sx * whiten).T, pair.link.rank, count)
+    right, sigma, left = svd(sx * whiten * adjoint(sy * pair.link.cosines), pair.link.rank, count)
 
     # Scaled as `_solutions` scales them.
     weights = whiten * right[:, :count] * sigma[None, :count]

@@ -22,7 +22,7 @@ from jaxra._core.linalg.derivatives import (
     solve_diagonal,
     vanishing,
 )
-from jaxra._core.linalg.svd import sharpen, svd
+from jaxra._core.linalg.svd import svd
 
 MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
 MAX_PASSES = 24  # One is usual. Each further pass separates another 16 orders of magnitude.
@@ -94,7 +94,10 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
 
     spanned, w = _orthogonalize(spanned, w, noise, rank)
     s = norm(spanned, 0)
-    u = sharpen(spanned * reciprocal(s)[None, :])
+    u = spanned * reciprocal(s)[None, :]
+    # Taking each axis off the larger ones gives its tiny entries, for variables in large units,
+    # correct digits of their own. A prediction multiplies them by those units.
+    u = u - u @ jnp.triu(adjoint(u) @ u, 1)
     core = jnp.diag(jnp.where(s > 0, s, 1)).astype(u.dtype)
     return _follow(factor, Axes(u, core, w, rank, accuracy))
 

@@ -11,6 +11,8 @@ from jax import Array
 P = ParamSpec("P")
 T = TypeVar("T")
 
+SHORT = 8  # Along an axis this short, calling a library costs more than the arithmetic.
+
 
 def precise(function: Callable[P, T]) -> Callable[P, T]:
     """Keep float32 products from falling to TF32. Derivative rules need this as well."""
@@ -43,6 +45,13 @@ def reciprocal(a: Array) -> Array:
 def root(a: Array) -> Array:
     """√a, with zero slope at zero."""
     return jnp.where(a == 0, 0, jnp.sqrt(jnp.where(a == 0, 1, a)))
+
+
+def short_sum(a: Array, axis: int) -> Array:
+    """a.sum(axis). A short sum is written out, so that it fuses with its neighbours."""
+    if a.shape[axis] > SHORT:
+        return a.sum(axis)
+    return functools.reduce(jnp.add, jnp.unstack(a, axis=axis))
 
 
 def norm(a: Array, axis: int) -> Array:

@@ -92,16 +92,3 @@ def eigenpairs(apply: Operator, values: Array, vectors: Array, count: int) -> tu
     # The root has startᴴu = I, and so leaves unit length at second order.
     u = u - u @ vanishing(adjoint(u) @ u) / 2
     return (u.conj() * apply(u)).sum(0).real, u
-
-
-def orthonormalize(a: Array, exists: Array) -> tuple[Array, Array]:
-    """Return q and r⁻¹ of a = q r, for columns that are independent where they exist."""
-    # A unit vector in a row of its own stands in for each missing column.
-    padded = jnp.concatenate([keep_columns(a, exists), jnp.diag(~exists).astype(a.dtype)])
-    q, inverse = differentiate_as(_inverse_qr, _inverse_qr(lax.stop_gradient(padded)), padded)
-    return q[: len(a)], inverse
-
-
-def _inverse_qr(a: Array) -> tuple[Array, Array]:
-    q, r = jnp.linalg.qr(a)
-    return q, jax.scipy.linalg.solve_triangular(r, jnp.eye(len(r), dtype=r.dtype))

@@ -9,9 +9,11 @@ Nothing here is differentiated: see `derivatives`.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import (
+    SHORT,
     abs2,
     adjoint,
     epsilon,
@@ -19,9 +21,9 @@ from jaxra._core.linalg.basics import (
     norm,
     pad_columns,
     reciprocal,
+    short_sum,
 )
 
-SMALL = 8  # Up to this many columns, rotations alone beat LAPACK.
 MAX_SWEEPS = 60  # Convergence is quadratic: five to ten sweeps are usual.
 
 
@@ -36,13 +38,13 @@ def svd(a: Array, rank: Array, leading: int | None = None) -> tuple[Array, Array
         v, s, u = svd(adjoint(a), rank, leading)
         return u, s, v
 
-    if columns <= SMALL:
+    if columns <= SHORT:  # Rotations alone are faster than LAPACK.
         u, s, v = _jacobi(a, jnp.eye(columns, dtype=a.dtype), rank)
     else:
         u, s, vh = jnp.linalg.svd(a, full_matrices=False)
         v = adjoint(vh)
         last = jnp.minimum(rank, leading or columns) - 1
-        lost_digits = s[last] < epsilon(a) ** 0.3 * s[0]
+        lost_digits = _graded(s[last], s[0])
         # Under vmap both branches run, but at rank zero the rotations stop at once.
         u, s, v = lax.cond(
             lost_digits, lambda: _jacobi(a @ v, v, rank * lost_digits), lambda: (u, s, v)
@@ -51,42 +53,44 @@ def svd(a: Array, rank: Array, leading: int | None = None) -> tuple[Array, Array
     return keep_columns(u, live), jnp.where(live, s, 0), keep_columns(v, live)
 
 
-def sharpen(u: Array) -> Array:
-    """Take each nearly orthonormal column off those before it.
-
-    This gives the tiny entries of a late singular vector, in rows of large scale, correct
-    digits of their own. A product with the matrix multiplies them by that scale.
-    """
-    return u - u @ jnp.triu(adjoint(u) @ u, 1)
-
-
 def _jacobi(a: Array, v: Array, rank: Array) -> tuple[Array, Array, Array]:
     """Rotate a's columns until they are orthogonal, and v's along with them."""
     columns = a.shape[1]
     odd = columns | 1
     a, v, converged = _rotate(pad_columns(a, odd).T, pad_columns(v, odd).T, rank)
     s = jnp.where(converged, norm(a, 1), jnp.nan)
-    order = jnp.argsort(-s)[:columns]
+    order = _descending(s)[:columns]
     s = s[order]
-    return sharpen(a[order].T * reciprocal(s)[None, :]), s, v[order].T
+    return a[order].T * reciprocal(s)[None, :], s, v[order].T
+
+
+def _descending(s: Array) -> Array:
+    """argsort(−s). Comparing all pairs vectorises over a batch, which a sort does not."""
+    index = jnp.arange(len(s))
+    ahead = jnp.where(
+        index[None, :] < index[:, None], s[None, :] >= s[:, None], s[None, :] > s[:, None]
+    )
+    place = short_sum(ahead.astype(index.dtype), 1)
+    return short_sum(jnp.where(place[None, :] == index[:, None], index[None, :], 0), 1)
 
 
 @jax.custom_batching.custom_vmap
 def _rotate(a: Array, v: Array, rank: Array) -> tuple[Array, Array, Array]:
     """Jacobi sweeps on (columns, rows, *batch), for an odd number of columns."""
-    columns, rows = a.shape[:2]
-    tolerance = 4 * epsilon(a) * rows**0.5
 
     def sweep(state: tuple) -> tuple:
-        a, v, count, _ = state
-        a, v = lax.fori_loop(0, columns, lambda _, pair: _round(*pair), (a, v))
-        return a, v, count + 1, _orthogonal(a, rank, tolerance)
+        a, v, count, was_orthogonal, _ = state
+        a, v = lax.fori_loop(0, len(a), lambda _, pair: _round(*pair), (a, v))
+        orthogonal, graded = _inspect(a, rank)
+        # One more sweep gives the tiny entries of a small column, in rows of large scale,
+        # correct digits of their own.
+        return a, v, count + 1, orthogonal, orthogonal & (was_orthogonal | ~graded)
 
     def unfinished(state: tuple) -> Array:
-        _, _, count, converged = state
+        _, _, count, _, converged = state
         return ~converged.all() & (count < MAX_SWEEPS)
 
-    a, v, _, converged = lax.while_loop(unfinished, sweep, (a, v, 0, rank == 0))
+    a, v, _, _, converged = lax.while_loop(unfinished, sweep, (a, v, 0, rank == 0, rank == 0))
     return a, v, converged
 
 
@@ -104,9 +108,9 @@ def _round(a: Array, v: Array) -> tuple[Array, Array]:
     """Make each column orthogonal to its mirror image, then move all one place round the ring."""
     half = len(a) // 2
     left, right = a[:half], a[:half:-1]
-    left_size, right_size = (abs2(side).sum(1, keepdims=True) for side in (left, right))
+    left_size, right_size = (short_sum(abs2(side), 1)[:, None] for side in (left, right))
     scale = reciprocal(left_size + right_size)
-    overlap = (left.conj() * right).sum(1, keepdims=True) * scale
+    overlap = short_sum(left.conj() * right, 1)[:, None] * scale
     gap = (right_size - left_size) * scale / 2
     slope = jnp.where(gap < 0, -1, 1) * reciprocal(jnp.abs(gap) + jnp.sqrt(gap**2 + abs2(overlap)))
     cos = lax.rsqrt(1 + abs2(overlap * slope))
@@ -120,15 +124,25 @@ def _round(a: Array, v: Array) -> tuple[Array, Array]:
     return (turn(a), turn(v)) if half else (a, v)
 
 
-def _orthogonal(a: Array, rank: Array, tolerance: float) -> Array:
-    sizes = norm(a, 1)
+def _inspect(a: Array, rank: Array) -> tuple[Array, Array]:
+    """Whether the columns are orthogonal, and whether their sizes differ widely."""
+    columns, rows = a.shape[:2]
+    sizes = jnp.sqrt(short_sum(abs2(a), 1))
     # Columns past the rank are rounding error. They need to be small, and never get orthogonal.
     counts = (sizes[None, :] > sizes[:, None]).sum(1) < rank[None]
-    sizes = jnp.maximum(sizes, jnp.where(counts, sizes, jnp.inf).min(0, keepdims=True))
-    a = a * reciprocal(sizes)[:, None]
-    if len(a) <= SMALL + 1:  # A matrix product would move the batch back to the front.
-        cosines = (a.conj()[:, None] * a[None, :]).sum(2)
+    smallest = jnp.where(counts, sizes, jnp.inf).min(0)
+    graded = _graded(smallest, sizes.max(0))
+    sizes = jnp.maximum(sizes, smallest[None])
+
+    i, j = np.triu_indices(columns, 1)
+    if max(columns - 1, rows) <= SHORT:  # A matrix product would move the batch back to the front.
+        overlaps = short_sum(a[i].conj() * a[j], 1)
     else:
-        cosines = jnp.einsum("ir...,jr...->ij...", a.conj(), a)
-    distinct = ~jnp.eye(len(a), dtype=bool).reshape(cosines.shape[:2] + (1,) * rank.ndim)
-    return ~(distinct & (abs2(cosines) > tolerance**2)).any((0, 1))
+        overlaps = jnp.einsum("ir...,jr...->ij...", a.conj(), a)[i, j]
+    allowed = 6 * epsilon(a) * rows**0.5 * sizes[i] * sizes[j]
+    return ~(jnp.abs(overlaps.real) + jnp.abs(overlaps.imag) > allowed).any(0), graded
+
+
+def _graded(smallest: Array, largest: Array) -> Array:
+    """Whether an error of ε times the largest would cost the smallest a third of its digits."""
+    return smallest < epsilon(largest) ** 0.3 * largest

@@ -60,6 +60,16 @@ def test_units_with_more_variables_than_lapack_keeps_accurate(alpha, samples):
     assert_matches_textbook(x * units, y, 3, alpha, "svd")
 
 
+def test_a_batch_of_large_problems_of_which_some_need_every_digit():
+    x, y = linked(2, 30, 12, 10)
+    x, alphas = x * np.logspace(9, -6, 12) ** np.array([[[1]], [[0]]]), np.array([0, 1.0])
+    result = jaxra.sweep(Moments.from_data(x, y), 5, alphas=alphas)
+    for i, j in np.ndindex(2, 2):
+        exact = textbook.crpls(x[i], y, 5, alphas[j])
+        for name in ("eigenvalues", "explained_y", "correlations"):
+            assert_relative(getattr(result, name)[i, j], getattr(exact, name), name=name)
+
+
 @pytest.mark.parametrize("alpha", [0.0, 0.3])
 @pytest.mark.parametrize("units", [[1e15, 1, 1], [1e15, 1e-3, 1e7], [1, 1e-15, 1e9]])
 def test_repeated_large_columns_do_not_drown_a_small_one(alpha, units):

@@ -9,7 +9,6 @@ Nothing here is differentiated: see `derivatives`.
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import (
@@ -134,7 +133,9 @@ def _inspect(a: Array, rank: Array) -> tuple[Array, Array]:
     graded = _graded(smallest, sizes.max(0))
     sizes = jnp.maximum(sizes, smallest[None])
 
-    i, j = np.triu_indices(columns, 1)
+    # Each pair once. NumPy indices would be constants, which custom_vmap cannot take in a cond.
+    steps, i = jnp.divmod(jnp.arange(columns * (columns // 2)), columns)
+    j = (i + steps + 1) % columns
     if max(columns - 1, rows) <= SHORT:  # A matrix product would move the batch back to the front.
         overlaps = short_sum(a[i].conj() * a[j], 1)
     else:

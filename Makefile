@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: run test lint bench
+
+run: $(VENV)/installed-experiments
+	$(BIN)/python -m experiments.tour
+
+# Tests in one file share compiled programs, so each file stays with one process.
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: $(VENV)/installed-experiments
+	$(BIN)/python bench/sweep.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# Installs the package with one of its extras.
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

@@ -39,6 +39,8 @@ def draw_skill(fitted: np.ndarray, held_out: np.ndarray) -> Figure:
         ax.plot(ALPHAS, fitted[:, k], color=color, linestyle="--", label=f"{k + 1}, fitted")
     ax.axhline(0, color="grey", linewidth=0.5)
     ax.set(xscale="logit", xlabel="α, from RDA at 0 to PLS at 1")
+    ticks = [1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999]
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set(ylabel="Share of variance explained", title="North Pacific winter SST from the tropics")
     figure.legend(title="Components", loc="outside right center")
     return figure

@@ -1,8 +1,14 @@
 import os
 
+import jax
+
 # The tests run side by side, and OpenBLAS's threads spin when the cores are busy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-import jax
+# Nearly all the tests' time goes to compiling. `XLA_FLAGS= make test` optimises as usual.
+QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version_info__ < (0, 10):
+    QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", QUICK)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -187,15 +187,11 @@ def test_tied_components_that_are_kept_together(method):
 def test_the_slope_at_the_ends_of_the_continuum(variant, alpha, inward):
     x, y = linked(6)
     moves = jax.tree.map(lambda a: a * 0, direction(x, y, keep_rank=True)) | {"alpha": 1.0}
-    step = 1e-5 * inward
-    (values, slope, _), *inside = (
-        along_data(variant)(k * step, x, y, alpha, moves) for k in range(4)
-    )
-    expected = jax.tree.map(
-        lambda a, b, c, d: (-11 * a + 18 * b - 9 * c + 2 * d) / (6 * step),
-        values,
-        *(each[0] for each in inside),
-    )
+    step = 1e-4 * inward
+    values, slope, _ = along_data(variant)(0.0, x, y, alpha, moves)
+    samples = [along_data(variant)(k * step, x, y, alpha, moves)[0] for k in range(6)]
+    one_sided = np.array([-137, 300, -300, 200, -75, 12]) / (60 * step)
+    expected = jax.tree.map(lambda *each: np.tensordot(one_sided, each, 1), *samples)
     assert_slopes(slope, expected, values)
 
 

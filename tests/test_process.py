@@ -8,7 +8,7 @@ import pytest
 
 
 def run(code, **environment):
-    inherited = {name: value for name, value in os.environ.items() if name != "JAX_ENABLE_X64"}
+    inherited = {k: v for k, v in os.environ.items() if k not in ("JAX_ENABLE_X64", "XLA_FLAGS")}
     done = subprocess.run(
         [sys.executable, "-c", code], env=inherited | environment, capture_output=True, text=True
     )

@@ -22,7 +22,7 @@ from jaxra._core.linalg.basics import (
     root,
     unit_columns,
 )
-from jaxra._core.linalg.derivatives import Operator, differentiate_as, eigenpairs
+from jaxra._core.linalg.derivatives import Operator, differentiate_as, eigenvectors
 from jaxra._methods.components import Components
 from jaxra._methods.pair import Pair
 from jaxra._methods.ridge import Ridge
@@ -47,7 +47,7 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
     x_span = keep_columns(jnp.eye(y.shape[1], n_x, dtype=y.dtype), x_axes.live)
     ridge = lax.stop_gradient(Ridge(x_axes._replace(u=x_span[:n_x], w=x_span), a, b))
 
-    def leading(apply: Operator, found: Components, _: Array) -> tuple[Array, Array, tuple]:
+    def leading(apply: Operator, found: Components, _: Array) -> tuple[Array, tuple]:
         values, vectors = jnp.linalg.eigh(apply(jnp.eye(n_y, dtype=y.dtype)))
         values, vectors = jnp.maximum(values[::-1], 0), vectors[:, ::-1]
         if not deflate_y:
@@ -58,7 +58,7 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
         room = jnp.minimum(x_axes.rank, y_axes.rank) if deflate_y else x_axes.rank
         exists = (correlation > pair.link.tolerance) & ((found.eigenvalues > 0).sum() < room)
         values, vectors = values * exists, keep_columns(vectors, exists & (values > 0))
-        return values[:1], vectors[:, :1], (values, vectors)
+        return vectors[:, :1], (values, vectors)
 
     found, spectra = _deflate(ridge, y, leading, count, deflate_y)
     found = found._replace(
@@ -69,8 +69,8 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
     )
 
     def smooth(pair: Pair, a: Array, b: Array, values: Array, vectors: Array) -> Components:
-        def leading(apply: Operator, _: Components, step: Array) -> tuple[Array, Array, tuple]:
-            return *eigenpairs(apply, values[step], pair.y_axes.u @ vectors[step], 1), ()
+        def leading(apply: Operator, _: Components, step: Array) -> tuple[Array, tuple]:
+            return eigenvectors(apply, values[step], pair.y_axes.u @ vectors[step], 1), ()
 
         ridge = Ridge(pair.x_axes, a, b, beyond(pair.x, pair.x_axes))
         return _deflate(ridge, pair.y, leading, count, deflate_y)[0]
@@ -97,9 +97,10 @@ def _deflate(
         def apply(u: Array) -> Array:
             return y @ y_left(regress(y_left(adjoint(y) @ u))[1])
 
-        eigenvalue, u, notes = leading(apply, found, index)
+        u, notes = leading(apply, found, index)
         y_latent = y_left(adjoint(y) @ u)
         weights, x_latent = regress(y_latent)
+        eigenvalue = (y_latent.conj() * x_latent).sum(0).real
         if deflate_y:
             u = u - found.y_weights @ (adjoint(found.y_latent) @ (adjoint(y) @ u))
         x_unit, y_unit = (reciprocal(root(abs2(z).sum())) for z in (x_latent, y_latent))

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.axes import Axes, beyond
-from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, precise
-from jaxra._core.linalg.derivatives import differentiate_as, eigenpairs
+from jaxra._core.linalg.basics import adjoint, epsilon, precise
+from jaxra._core.linalg.derivatives import differentiate_as, eigenvectors
 from jaxra._core.linalg.svd import svd
 from jaxra._core.trees import map_batch
 from jaxra._methods.components import Components
@@ -77,9 +77,7 @@ def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
 
 def _solutions(ridge: Ridge, y: Array, values: Array, vectors: Array, count: int) -> Components:
     """The same components from their equations: Syx P⁻¹ Sxy u = λ u, and v = P⁻¹ Sxy u."""
-    eigenvalues, u = eigenpairs(
-        lambda u: y @ ridge.regress(adjoint(y) @ u)[1], values, vectors, count
-    )
-    y_latent = keep_columns(adjoint(y) @ u, values[:count] > 0)
+    u = eigenvectors(lambda u: y @ ridge.regress(adjoint(y) @ u)[1], values, vectors, count)
+    y_latent = adjoint(y) @ u
     weights, x_latent = ridge.regress(y_latent)
-    return Components(eigenvalues, weights, u, x_latent, y_latent)
+    return Components((y_latent.conj() * x_latent).sum(0).real, weights, u, x_latent, y_latent)

@@ -34,7 +34,7 @@ class Ridge(NamedTuple):
         weights, latent = u @ coordinates, w @ (adjoint(core) @ coordinates)
         if self.rest is None:
             return weights, latent
-        extra = self.rest @ outside(w, target) * reciprocal(self.a)
+        extra = self.rest @ target * reciprocal(self.a)
         return weights + extra, latent + adjoint(self.rest) @ extra
 
     def dual(self, latent: Array) -> Array:

@@ -15,10 +15,11 @@ from jaxra._core.linalg.basics import (
     outside,
     precise,
     reciprocal,
+    unit_columns,
 )
 from jaxra._core.linalg.derivatives import (
     differentiate_as,
-    eigenpairs,
+    eigenvectors,
     solve_diagonal,
     vanishing,
 )
@@ -65,7 +66,8 @@ class Axes(NamedTuple):
         directions = jnp.diag(self.live).astype(self.core.dtype)
 
         def smooth(core: Array, variances: Array, directions: Array) -> tuple[Array, Array]:
-            return eigenpairs(lambda z: core @ (adjoint(core) @ z), variances, directions, count)
+            z = eigenvectors(lambda z: core @ (adjoint(core) @ z), variances, directions, count)
+            return abs2(adjoint(core) @ z).sum(0), z
 
         leading = variances[:count], directions[:, :count]
         return differentiate_as(smooth, leading, self.core, variances, directions)
@@ -117,26 +119,31 @@ def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
 
 def _orthogonalize(a: Array, w: Array, noise: Array, rank: Array) -> tuple[Array, Array]:
     """Turn a's columns, and w's with them, until they are orthogonal and in order of size."""
+    tolerance = epsilon(a) ** 0.7
     inverse_noise = reciprocal(noise)[:, None]
     relative_noise = (noise * reciprocal(norm(a, 1)))[:, None]
 
     def spurious(a: Array) -> Array:
-        # Where variables in large units are collinear, their rounding errors can outweigh a
-        # variable in small units, and a least-norm solution would build on those errors.
+        """Each entry's weight in its column, where it is only a large variable's rounding error.
+
+        If variables in large units are collinear, such errors can outweigh a variable in small
+        units, and a least-norm solution would build on them.
+        """
         signal = jnp.abs(a) * inverse_noise
-        weight = jnp.abs(a) * reciprocal(norm(a, 0))[None, :]
-        fair_weight = signal * reciprocal(norm(signal, 0))[None, :]
-        material = (weight > 1e3 * fair_weight) & (weight**2 > 16 * relative_noise)
-        return material & (signal < MARGIN) & (rank < len(a))
+        weight = unit_columns(jnp.abs(a))
+        inflated = (signal < MARGIN) & (weight > 1e3 * unit_columns(signal))
+        return jnp.where(inflated & (rank < len(a)), weight, 0)
 
     def turn(state: tuple) -> tuple:
         a, w, count, _ = state
-        a = jnp.where(spurious(a), 0, a)
+        a = jnp.where(spurious(a) > 0, 0, a)
         _, _, rotation = svd(jnp.linalg.qr(a, mode="r"), rank)
         a = a @ rotation
         inverse = reciprocal(norm(a, 0))
         cosines = jnp.abs(jnp.triu(adjoint(a) @ a, 1)) * inverse[:, None] * inverse[None, :]
-        again = (cosines > epsilon(a) ** 0.7).any() | spurious(a).any()
+        # Once the errors are gone, a rotation puts back true entries of up to about √noise.
+        allowed = jnp.where(count == 0, tolerance, 4 * jnp.sqrt(relative_noise))
+        again = (cosines > tolerance).any() | (spurious(a) > allowed).any()
         return a, w @ rotation, count + 1, again & (count < MAX_PASSES)
 
     return lax.while_loop(lambda state: state[-1], turn, (a, w, 0, True))[:2]

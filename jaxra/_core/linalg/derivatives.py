@@ -42,7 +42,7 @@ def _differentiate_as_jvp(smooth: Callable[..., T], primals: tuple, tangents: tu
 
 def vanishing(a: Array) -> Array:
     """Exact zeros, with a's derivatives: for what is zero here but not nearby."""
-    return a - lax.stop_gradient(a)
+    return differentiate_as(lambda a: a, jnp.zeros_like(a), a)
 
 
 def solve_diagonal(apply: Operator, diagonal: Array, b: Array) -> Array:
@@ -55,8 +55,8 @@ def solve_diagonal(apply: Operator, diagonal: Array, b: Array) -> Array:
     return lax.custom_linear_solve(apply, b, solve, solve)
 
 
-def eigenpairs(apply: Operator, values: Array, vectors: Array, count: int) -> tuple[Array, Array]:
-    """Give derivatives to the leading eigenpairs of a positive semi-definite operator.
+def eigenvectors(apply: Operator, values: Array, vectors: Array, count: int) -> Array:
+    """Give derivatives to the leading eigenvectors of a positive semi-definite operator.
 
     `values`, in descending order, and `vectors` are all its non-zero eigenpairs, padded with
     zeros. Tied vectors turn only out of the subspace that they share, never within it, so
@@ -90,5 +90,4 @@ def eigenpairs(apply: Operator, values: Array, vectors: Array, count: int) -> tu
         lambda jacobian, rhs: lax.custom_linear_solve(jacobian, rhs, solve, solve_transposed),
     )
     # The root has startᴴu = I, and so leaves unit length at second order.
-    u = u - u @ vanishing(adjoint(u) @ u) / 2
-    return (u.conj() * apply(u)).sum(0).real, u
+    return u - u @ vanishing(adjoint(u) @ u) / 2

@@ -1,0 +1,40 @@
+"""The code in the README and the docs runs, one page at a time."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from experiments import pacific
+from tests.helpers import assert_close, least_squares
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    names = {}
+    exec(compile("\n".join(blocks), page, "exec"), names)
+    return names
+
+
+def test_the_readme():
+    names = run("README.md")
+    assert names["swept"].shape == (100, 20, 3)
+    assert_close(names["slope"], -0.6297622663195364, 1e-6)
+    x, y, fit = names["x"], np.asarray(names["y"]), names["fit"]
+    assert_close(fit.predict(x), least_squares(np.asarray(fit.transform(x)), y))
+
+
+@pytest.mark.parametrize("page", ["moments", "methods", "batching"])
+def test_the_manual(page):
+    """The pages make their own assertions."""
+    run(f"docs/{page}.md")
+
+
+def test_the_tropics_predict_a_third_of_the_north_pacific():
+    skill = pacific.held_out_skill(*(region.table() for region in pacific.regions()), 3)
+    assert 0.3 < skill.max() < 0.35
+    assert skill.max() > max(skill[0], skill[-1])

@@ -23,7 +23,8 @@ def differentiate_as(smooth: Callable[..., T], value: T, *args: Any) -> T:
     """Return `value`, with the derivatives of `smooth(*args)`.
 
     The two must be equal up to rounding. `smooth` is traced only under differentiation, and
-    must take everything that is traced through `args`.
+    must take everything that is traced through `args`. `value` must be computed from them too,
+    or vmap would batch the derivative and not the value.
     """
     return _differentiate_as(smooth, lax.stop_gradient(value), args)
 
@@ -42,7 +43,7 @@ def _differentiate_as_jvp(smooth: Callable[..., T], primals: tuple, tangents: tu
 
 def vanishing(a: Array) -> Array:
     """Exact zeros, with a's derivatives: for what is zero here but not nearby."""
-    return differentiate_as(lambda a: a, jnp.zeros_like(a), a)
+    return differentiate_as(lambda a: a, jnp.where(False, a, 0), a)
 
 
 def solve_diagonal(apply: Operator, diagonal: Array, b: Array) -> Array:

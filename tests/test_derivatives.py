@@ -140,6 +140,34 @@ def test_rda_in_directions_that_keep_the_rank(variant, design, alpha):
     check(along_data(variant), x, y, alpha, direction(x, y, keep_rank=True, alpha=0.0))
 
 
+@pytest.mark.parametrize("method", ["cca", "svd", "w2a"])
+def test_unregularised_fits_with_units_that_differ_by_1e15(method):
+    (x, y), units = linked(10), np.array([1e-8, 1e7, 1.0, 1e-3, 1e4])
+    moves = direction(x, y, keep_rank=False, alpha=0.0)
+    moves |= {"x": moves["x"] * units, "columns": np.zeros((5, 5))}
+    check(along_data(method), x * units, y, 0.0, moves)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("spread", [1e4, 1e8, 1e12, 1e15])
+@pytest.mark.parametrize("alpha", [0.3, 1.0])
+def test_crpls_with_units_that_differ(variant, spread, alpha, request):
+    if variant != "svd" and (spread, alpha) == (1e15, 1):
+        request.applymarker(pytest.mark.xfail(reason="second derivatives: see docs/batching.md"))
+    (x, y), units = linked(10), np.array([1, spread, 1, 1, 1])
+    moves = direction(x, y, keep_rank=False, alpha=0.0)
+    moves |= {"x": moves["x"] * units, "columns": np.zeros((5, 5))}
+    check(along_data(variant), x * units, y, alpha, moves)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("spread", [1e4, 1e8, 1e15])
+def test_crpls_with_responses_whose_units_differ(variant, spread):
+    (x, y), units = linked(10), np.array([1, spread, 1, 1])
+    moves = direction(x, y, keep_rank=False)
+    check(along_data(variant), x, y * units, 0.3, moves | {"y": moves["y"] * units})
+
+
 @pytest.mark.parametrize("method", ["pca", "cca", "regression"])
 @pytest.mark.parametrize("design", [factorial, repeated_columns])
 def test_other_methods(method, design):

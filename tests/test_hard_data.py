@@ -26,7 +26,7 @@ UNITS = np.array([1e-8, 1e7, 1.0, 1e-3, 1e4])
 def assert_matches_textbook(x, y, count, alpha, variant):
     fit = METHODS[variant](Moments.from_data(x, y), count, alpha)
     exact = textbook.crpls(x, y, count, alpha, variant)
-    for name in ("eigenvalues", "explained_y", "correlations"):
+    for name in ("eigenvalues", "explained_y"):
         assert_relative(getattr(fit, name), getattr(exact, name), name=name)
     for name in ("explained_x", "x_weights", "y_weights"):
         assert_close(getattr(fit, name), getattr(exact, name), 1e-8, name)
@@ -35,6 +35,8 @@ def assert_matches_textbook(x, y, count, alpha, variant):
     assert_close(
         centred(np.asarray(fit.predict(x))) / size, centred(x) @ exact.coefficients.T / size, 1e-8
     )
+    # A correlation is a cosine, so its rounding error is absolute.
+    np.testing.assert_allclose(fit.correlations, exact.correlations, rtol=1e-8, atol=1e-14)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -47,9 +49,14 @@ def test_units_of_x_that_differ_by_1e15(variant, alpha, units):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("alpha", [0.0, 0.3, 1.0])
-def test_units_that_differ_in_both_blocks(variant, alpha):
+@pytest.mark.parametrize(
+    ("x_units", "y_units"), [(UNITS, UNITS[:4]), (1, [1, 1e15, 1, 1]), (1e8, [1, 1e15, 1, 1e9])]
+)
+def test_units_that_differ_among_the_responses(variant, alpha, x_units, y_units, request):
+    if (variant, alpha, y_units[3]) == ("pls2", 0, 1e9):
+        request.applymarker(pytest.mark.xfail(reason="correlations: see docs/numerics.md"))
     x, y = linked(1)
-    assert_matches_textbook(x * UNITS, y * UNITS[:4], 3, alpha, variant)
+    assert_matches_textbook(x * x_units, y * y_units, 3, alpha, variant)
 
 
 @pytest.mark.parametrize("alpha", [0.0, 0.5])
@@ -87,6 +94,19 @@ def test_rescaling_collinear_columns_leaves_rda_as_it_was(seed, dtype, tolerance
     fit = jaxra.regression(Moments.from_data(x, y))
     assert fit.x_rank == 4
     assert_close(fit.predict(x), least_squares(free, y), tolerance)
+
+
+@pytest.mark.parametrize("method", ["pca", "cca", "svd", "pls2"])
+@pytest.mark.parametrize(
+    ("dtype", "unit", "tolerance"), [(np.float32, 1e-13, 1e-4), (np.float64, 1e-100, 1e-10)]
+)
+def test_data_whose_fourth_power_is_out_of_range(method, dtype, unit, tolerance):
+    x, y = linked(4)
+    plain = METHODS[method](Moments.from_data(x, y), 3, 1.0)
+    for scale in (unit, 1 / unit):
+        fit = METHODS[method](Moments.from_data(x * scale, y * scale, dtype=dtype), 3, 1.0)
+        unitless = ["x_weights", "y_weights", "explained_y", "correlations", "coefficients"]
+        assert_same_fit(fit, plain, tolerance, unitless)
 
 
 def test_rescaling_either_block_leaves_cca_as_it_was():

@@ -43,8 +43,8 @@ def assemble(
     x: Block, y: Block, found: Components, count: int, x_rank: Array, stability_ratio: Array
 ) -> Fit:
     """Complete the components, padding them with zeros up to `count`."""
-    exists = found.eigenvalues > 0
     x_unit = reciprocal(norm(found.x_latent, 0))[None, :]
+    exists = x_unit[0] > 0
     x_latent, weights = found.x_latent * x_unit, x.unfiltered(found.x_weights * x_unit)
     x_patterns = x.factor @ x_latent
     phase = _phase(x_patterns)[None, :]

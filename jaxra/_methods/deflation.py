@@ -1,6 +1,6 @@
 """Components found one at a time, each from what the earlier ones leave: W2A and PLS2.
 
-The blocks are never deflated or decomposed again. Ridge regression on x less its earlier latent
+x is never deflated or decomposed again. Ridge regression on x less its earlier latent
 variables equals ridge regression on x itself with those variables as free covariates.
 """
 
@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxra._core.linalg.axes import beyond
+from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import (
     abs2,
     adjoint,
+    epsilon,
     keep_columns,
     norm,
     outside,
@@ -40,42 +41,59 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
     n_y, n_x = pair.link.cosines.shape
     count = min(count, n_x, n_y) if deflate_y else min(count, n_x)
 
-    # Values are found along the blocks' own axes, where large units cannot spill into small
-    # ones. The columns are x's axes, then whatever y has outside them.
-    whitened = jnp.concatenate([pair.link.cosines, adjoint(outside(x_axes.w, y_axes.w))], axis=1)
+    # For the values, variables too are replaced by coordinates along each block's axes.
+    whitened = _to_axes(x_axes, adjoint(y_axes.w))
     y = y_axes.singular_values[:, None] * whitened
-    x_span = keep_columns(jnp.eye(y.shape[1], n_x, dtype=y.dtype), x_axes.live)
-    ridge = lax.stop_gradient(Ridge(x_axes._replace(u=x_span[:n_x], w=x_span), a, b))
+    ridge = lax.stop_gradient(_ridge_on_axes(x_axes._replace(u=jnp.eye(n_x, dtype=y.dtype)), a, b))
 
     def leading(apply: Operator, found: Components, _: Array) -> tuple[Array, tuple]:
         values, vectors = jnp.linalg.eigh(apply(jnp.eye(n_y, dtype=y.dtype)))
-        values, vectors = jnp.maximum(values[::-1], 0), vectors[:, ::-1]
-        if not deflate_y:
-            # RDA's y weights are orthogonal, which fixes their tiny entries in large units.
-            vectors = outside(unit_columns(found.y_weights) * (ridge.a == 0), vectors)
+        values, vectors = values[::-1], vectors[:, ::-1]
         left = outside(found.y_latent, adjoint(whitened)) if deflate_y else adjoint(whitened)
         correlation = norm(outside(found.x_latent[:n_x], left[:n_x]).ravel(), 0)
         room = jnp.minimum(x_axes.rank, y_axes.rank) if deflate_y else x_axes.rank
         exists = (correlation > pair.link.tolerance) & ((found.eigenvalues > 0).sum() < room)
-        values, vectors = values * exists, keep_columns(vectors, exists & (values > 0))
+        nonzero = exists & (values > n_y * epsilon(values) * values[0])
+        values, vectors = values * nonzero, keep_columns(vectors, nonzero)
         return vectors[:, :1], (values, vectors)
 
     found, spectra = _deflate(ridge, y, leading, count, deflate_y)
-    found = found._replace(
-        x_weights=x_axes.u @ found.x_weights,
-        y_weights=y_axes.u @ found.y_weights,
-        x_latent=x_axes.w @ found.x_latent[:n_x],
-        y_latent=x_axes.w @ found.y_latent[:n_x] + found.y_latent[n_x:],
+    found = _from_axes(x_axes, found)._replace(
+        x_weights=x_axes.u @ found.x_weights, y_weights=y_axes.u @ found.y_weights
     )
 
     def smooth(pair: Pair, a: Array, b: Array, values: Array, vectors: Array) -> Components:
         def leading(apply: Operator, _: Components, step: Array) -> tuple[Array, tuple]:
             return eigenvectors(apply, values[step], pair.y_axes.u @ vectors[step], 1), ()
 
-        ridge = Ridge(pair.x_axes, a, b, beyond(pair.x, pair.x_axes))
-        return _deflate(ridge, pair.y, leading, count, deflate_y)[0]
+        axes = pair.x_axes
+        ridge = _ridge_on_axes(axes, a, b, jnp.pad(beyond(pair.x, axes), [(0, 0), (n_x, 0)]))
+        found, _ = _deflate(ridge, _to_axes(axes, pair.y), leading, count, deflate_y)
+        return _from_axes(axes, found)
 
     return differentiate_as(smooth, found, pair, a, b, *spectra)
+
+
+def _to_axes(axes: Axes, factor: Array) -> Array:
+    """New columns for a factor: one for each of x's axes, then whatever lies outside them.
+
+    In these, the rounding errors of an axis in large units cannot spill into the others.
+    """
+    return jnp.concatenate([factor @ axes.w, adjoint(outside(axes.w, adjoint(factor)))], axis=1)
+
+
+def _ridge_on_axes(axes: Axes, a: Array, b: Array, rest: Array | None = None) -> Ridge:
+    columns, count = axes.w.shape
+    w = keep_columns(jnp.eye(count + columns, count, dtype=axes.w.dtype), axes.live)
+    return Ridge(axes._replace(w=w), a, b, rest)
+
+
+def _from_axes(axes: Axes, found: Components) -> Components:
+    def restore(latent: Array) -> Array:
+        along, rest = jnp.split(latent, [len(axes.core)])
+        return axes.w @ along + rest
+
+    return found._replace(x_latent=restore(found.x_latent), y_latent=restore(found.y_latent))
 
 
 def _deflate(
@@ -83,43 +101,50 @@ def _deflate(
 ) -> tuple[Components, tuple]:
     """Take `count` steps. `leading` solves each one's eigenproblem, and may keep notes."""
 
-    def step(state: _State, index: Array) -> tuple[_State, tuple]:
+    def step(carry: tuple[_State, Array], index: Array) -> tuple[tuple[_State, Array], tuple]:
+        state, left = carry
         found = state.found
 
-        def y_left(latent: Array) -> Array:
-            return outside(found.y_latent, latent) if deflate_y else latent
-
-        def regress(target: Array) -> tuple[Array, Array]:
-            weights, latent = ridge.regress(_free(state, target))
-            undeflated = weights - found.x_weights @ (adjoint(found.x_latent) @ latent)
-            return undeflated, outside(found.x_latent, latent)
-
         def apply(u: Array) -> Array:
-            return y @ y_left(regress(y_left(adjoint(y) @ u))[1])
+            _, latent = ridge.regress(_free(state, adjoint(left) @ u))
+            return left @ outside(found.x_latent, latent)
 
         u, notes = leading(apply, found, index)
-        y_latent = y_left(adjoint(y) @ u)
-        weights, x_latent = regress(y_latent)
-        eigenvalue = (y_latent.conj() * x_latent).sum(0).real
+        target = _free(state, adjoint(left) @ u)
+        weights, latent = ridge.regress(target)
+        x_weights = weights - found.x_weights @ (adjoint(found.x_latent) @ latent)
+        x_latent = outside(found.x_latent, latent)
+        # One step of the power method gives u's tiny entries correct digits of their own.
+        image = left @ x_latent
+        eigenvalue, u = (u.conj() * image).sum(0).real, unit_columns(image)
+
+        # What is left of uᴴy is known without a subtraction, whose rounding error could
+        # outweigh the responses in small units: nothing in W2A, and ridge's residual in PLS2.
         if deflate_y:
-            u = u - found.y_weights @ (adjoint(found.y_latent) @ (adjoint(y) @ u))
+            y_latent = outside(found.y_latent, adjoint(left) @ u)
+            y_weights = u - found.y_weights @ (adjoint(found.y_latent) @ (adjoint(y) @ u))
+            left = outside(u, adjoint(outside(unit_columns(y_latent), adjoint(left), passes=1)))
+        else:
+            y_latent, y_weights = adjoint(y) @ u, u
+            left = outside(u, left) + u @ adjoint(ridge.residual(target))
+
         x_unit, y_unit = (reciprocal(root(abs2(z).sum())) for z in (x_latent, y_latent))
         new = Components(
-            eigenvalue, weights * x_unit, u * y_unit, x_latent * x_unit, y_latent * y_unit
+            eigenvalue, x_weights * x_unit, y_weights * y_unit, x_latent * x_unit, y_latent * y_unit
         )
-
         covariate = unit_columns(_free(state, x_latent))
         dual = ridge.dual(covariate)
         unit = reciprocal(root(jnp.abs(jnp.vdot(covariate, dual).real)))
         added = _State(new, covariate * unit, dual * unit)
-        return jax.tree.map(lambda a, b: a.at[..., index].set(b[..., 0]), state, added), notes
+        state = jax.tree.map(lambda a, b: a.at[..., index].set(b[..., 0]), state, added)
+        return (state, left), notes
 
     def zeros(rows: int) -> Array:
         return jnp.zeros((rows, count), y.dtype)
 
     latent = zeros(y.shape[1])
     nothing = Components(latent[0].real, zeros(len(ridge.axes.u)), zeros(len(y)), latent, latent)
-    state, notes = lax.scan(step, _State(nothing, latent, latent), jnp.arange(count))
+    (state, _), notes = lax.scan(step, (_State(nothing, latent, latent), y), jnp.arange(count))
     return state.found, notes
 
 

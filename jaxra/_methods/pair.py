@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.axes import Axes, beyond
-from jaxra._core.linalg.basics import adjoint, epsilon, precise
-from jaxra._core.linalg.derivatives import differentiate_as, eigenvectors
+from jaxra._core.linalg.basics import adjoint, epsilon, precise, reciprocal
+from jaxra._core.linalg.derivatives import SingularProblem, differentiate_as, singular_vectors
 from jaxra._core.linalg.svd import svd
 from jaxra._core.trees import map_batch
 from jaxra._methods.components import Components
@@ -68,16 +68,29 @@ def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
         y_latent=y_axes.w @ (sy * left[:, :count]),
     )
 
-    def smooth(pair: Pair, a: Array, b: Array, sigma: Array, left: Array) -> Components:
+    def smooth(pair: Pair, a: Array, b: Array, triplets: tuple) -> Components:
         ridge = Ridge(pair.x_axes, a, b, beyond(pair.x, pair.x_axes))
-        return _solutions(ridge, pair.y, sigma**2, pair.y_axes.u @ left, count)
+        left, sigma, right = triplets
+        return _solutions(ridge, pair.y, pair.y_axes.u @ left, sigma, right, count)
 
-    return differentiate_as(smooth, found, pair, a, b, sigma, left)
+    return differentiate_as(smooth, found, pair, a, b, (left, sigma, right))
 
 
-def _solutions(ridge: Ridge, y: Array, values: Array, vectors: Array, count: int) -> Components:
-    """The same components from their equations: Syx P⁻¹ Sxy u = λ u, and v = P⁻¹ Sxy u."""
-    u = eigenvectors(lambda u: y @ ridge.regress(adjoint(y) @ u)[1], values, vectors, count)
+def _solutions(
+    ridge: Ridge, y: Array, left: Array, sigma: Array, right: Array, count: int
+) -> Components:
+    """The same components from their equations: Syx v = λ u and Sxy u = P v."""
+    axes = ridge.axes
+    whiten = lax.rsqrt(lax.stop_gradient(ridge.diagonal))[:, None]
+    cross = y @ axes.w @ adjoint(axes.core)
+    inverse_sigma = reciprocal(sigma[None, :count])
+
+    problem = SingularProblem(
+        lambda u, z: cross @ (whiten * z) + y @ ridge.excess(adjoint(y) @ u)[1] * inverse_sigma,
+        lambda u: whiten * (adjoint(cross) @ u),
+        lambda z: whiten * ridge.apply(whiten * z),
+    )
+    eigenvalues, u, z = singular_vectors(problem, left, sigma, right, count)
     y_latent = adjoint(y) @ u
-    weights, x_latent = ridge.regress(y_latent)
-    return Components((y_latent.conj() * x_latent).sum(0).real, weights, u, x_latent, y_latent)
+    weights, x_latent = ridge.expand(whiten * z, y_latent)
+    return Components(eigenvalues, weights, u, x_latent, y_latent)

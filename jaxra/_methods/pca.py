@@ -7,7 +7,7 @@ import jax
 from jaxra._core.block import axes_of
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes
-from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.linalg.basics import adjoint, precise, unit_columns
 from jaxra._core.moments import Moments, require_moments
 from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
@@ -37,7 +37,7 @@ def _pca(moments: Moments, axes: Axes, count: int) -> Fit:
         if moments.y is None:
             found = Components(variances, weights, weights, latent, latent)
         else:
-            y_weights = y.factor @ latent
+            y_weights = unit_columns(y.factor @ unit_columns(latent))
             found = Components(variances, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
         stability = unregularized(axes).stability_ratio()
         return nan_unless(all_finite((x, y)), assemble(x, y, found, count, axes.rank, stability))

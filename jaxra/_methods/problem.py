@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, TypeVar
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
 from jaxra._core import checks
@@ -100,10 +100,21 @@ class Problem(NamedTuple):
         a, b = alpha * jnp.where(unit > 0, unit, 1), 1 - alpha
 
         factor = x.factor if metric is None else solve_triangular(metric, x.factor, lower=True)
-        pair = Pair(factor, y.factor, x_axes, y_axes, link)
-        found = _SOLVERS[self.variant](pair, a, b, self.n_components)
+        found = self._solve(Pair(factor, y.factor, x_axes, y_axes, link), a, b)
         if metric is not None:
             found = found._replace(x_weights=solve_triangular(adjoint(metric), found.x_weights))
         stability = Ridge(x_axes, a, b).stability_ratio()
         fit = assemble(x, y, found, self.n_components, x_axes.rank, stability)
-        return nan_unless(valid & all_finite(fit.eigenvalues), fit)
+        return nan_unless(valid & ~jnp.isnan(fit.eigenvalues).any(), fit)
+
+    def _solve(self, pair: Pair, a: Array, b: Array) -> Components:
+        # The solvers reach the sixth power of the data, so they get a problem of size 1.
+        (x_axes, x_size), (y_axes, y_size) = pair.x_axes.normalized(), pair.y_axes.normalized()
+        pair = Pair(pair.x / x_size, pair.y / y_size, x_axes, y_axes, pair.link)
+        b = b * x_size**2
+        size = lax.stop_gradient(a + b)
+        found = _SOLVERS[self.variant](pair, a / size, b / size, self.n_components)
+        return found._replace(
+            eigenvalues=found.eigenvalues * (x_size**2 / size) * y_size**2,
+            x_weights=found.x_weights / x_size,
+        )

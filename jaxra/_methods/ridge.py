@@ -27,24 +27,36 @@ class Ridge(NamedTuple):
         """P's eigenvalues along the axes."""
         return self.a + self.b * jnp.diag(self.axes.core).real ** 2
 
+    def apply(self, coordinates: Array) -> Array:
+        """P, along the axes."""
+        core = self.axes.core
+        return self.a * coordinates + self.b * (core @ (adjoint(core) @ coordinates))
+
     def regress(self, target: Array) -> tuple[Array, Array]:
         """The weights v = P⁻¹ X target, and their latent variables Xᴴv."""
-        u, core, w = self.axes.u, self.axes.core, self.axes.w
-        coordinates = self._solve(core, core @ (adjoint(w) @ target))
-        weights, latent = u @ coordinates, w @ (adjoint(core) @ coordinates)
+        return self.expand(self._coordinates(target), target)
+
+    def expand(self, coordinates: Array, target: Array) -> tuple[Array, Array]:
+        """The same, when v's coordinates along the axes are known."""
+        weights, latent = self.excess(target)
+        along = adjoint(self.axes.core) @ coordinates
+        return weights + self.axes.u @ coordinates, latent + self.axes.w @ along
+
+    def excess(self, target: Array) -> tuple[Array, Array]:
+        """What `rest` adds to those weights and latent variables."""
         if self.rest is None:
-            return weights, latent
-        extra = self.rest @ target * reciprocal(self.a)
-        return weights + extra, latent + adjoint(self.rest) @ extra
+            return jnp.zeros((1, 1), target.dtype), jnp.zeros((1, 1), target.dtype)
+        weights = self.rest @ target * reciprocal(self.a)
+        return weights, adjoint(self.rest) @ weights
+
+    def residual(self, target: Array) -> Array:
+        """target − b Xᴴv, to first order in `rest`, and without the cancellation."""
+        return self.a * self._dual_along_axes(target) + outside(self.axes.w, target, passes=1)
 
     def dual(self, latent: Array) -> Array:
         """(aI + b XᴴX)⁻¹ applied to latent variables of x."""
-        w = self.axes.w
-        inside = w @ self._solve(adjoint(self.axes.core), adjoint(w) @ latent)
-        if self.rest is None:
-            return inside
-        can_grow = self.axes.rank < min(self.rest.shape)
-        return inside + vanishing(outside(w, latent)) * (can_grow * reciprocal(self.a))
+        rest = vanishing(outside(self.axes.w, latent, passes=1))
+        return self._dual_along_axes(latent) + rest * reciprocal(self.a)
 
     def stability_ratio(self) -> Array:
         """P's largest eigenvalue over its smallest."""
@@ -53,11 +65,12 @@ class Ridge(NamedTuple):
         top, bottom = self.a + self.b * variances[0], self.a + self.b * smallest
         return jnp.where(bottom > 0, top * reciprocal(bottom), jnp.inf)
 
-    def _solve(self, root: Array, rhs: Array) -> Array:
-        def apply(z: Array) -> Array:
-            return self.a * z + self.b * (root @ (adjoint(root) @ z))
+    def _dual_along_axes(self, target: Array) -> Array:
+        return self.axes.w @ self.axes.solve(self._coordinates(target))
 
-        return solve_diagonal(apply, self.diagonal, rhs)
+    def _coordinates(self, target: Array) -> Array:
+        rhs = self.axes.core @ (adjoint(self.axes.w) @ target)
+        return solve_diagonal(self.apply, self.diagonal, rhs)
 
 
 def unregularized(axes: Axes) -> Ridge:

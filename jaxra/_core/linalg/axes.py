@@ -52,6 +52,11 @@ class Axes(NamedTuple):
         """Without derivatives; `principal` has them."""
         return lax.stop_gradient(jnp.where(self.live, jnp.diag(self.core).real, 0))
 
+    def normalized(self) -> tuple["Axes", Array]:
+        """The axes of the factor over its largest singular value, and that value."""
+        size = lax.stop_gradient(self.core[0, 0].real)
+        return self._replace(core=self.core / jnp.where(self.live, size, 1)[:, None]), size
+
     def solve(self, b: Array) -> Array:
         """core⁻¹ b."""
         return solve_diagonal(lambda z: self.core @ z, jnp.diag(self.core), b)

@@ -71,9 +71,9 @@ def pad_columns(a: Array, count: int) -> Array:
     return jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, count - a.shape[-1])])
 
 
-def outside(basis: Array, a: Array) -> Array:
+def outside(basis: Array, a: Array, passes: int = 2) -> Array:
     """The part of a's columns that is orthogonal to the orthonormal or zero columns of `basis`."""
-    # The second pass removes the rounding error of the first, which can exceed what is left.
-    for _ in range(2):
+    # Each pass removes the rounding error of the last, which can exceed what is left.
+    for _ in range(passes):
         a = a - basis @ (adjoint(basis) @ a)
     return a

@@ -7,13 +7,13 @@ second derivatives are exact wherever the quantity is smooth.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, precise, reciprocal
+from jaxra._core.linalg.basics import adjoint, epsilon, outside, precise, reciprocal
 
 T = TypeVar("T")
 Operator = Callable[[Array], Array]
@@ -64,31 +64,95 @@ def eigenvectors(apply: Operator, values: Array, vectors: Array, count: int) -> 
     whatever depends on that subspace alone has the right derivatives.
     """
     values, vectors = lax.stop_gradient((values, vectors))
-    start, leading = vectors[:, :count], values[:count]
-    # A gap that is no tie is at least √ε, so dividing by it leaves half the digits.
-    breaks = values[1:] < values[:-1] * (1 - epsilon(values) ** 0.5)
-    cluster = jnp.cumsum(jnp.pad(breaks, (1, 0)))
-    tied = cluster[:, None] == cluster[None, :count]
-    exists = leading > 0
-    inverse_gaps = reciprocal(jnp.where(tied, 0, values[:, None]) - leading[None, :])
+    start, leading = vectors[:, :count], values[None, :count]
+    tied = _ties(values, count)
+    inverse_gaps = reciprocal(jnp.where(tied, 0, values[:, None]) - leading) * (leading > 0)
 
     def residual(u: Array) -> Array:
         image = apply(u)
-        return image - u @ jnp.where(tied[:count], adjoint(start) @ image, 0)
+        return image - u @ (tied[:count] * (adjoint(start) @ image))
 
-    def solve(_: Operator, rhs: Array) -> Array:
-        inside = adjoint(vectors) @ rhs
-        beyond = (rhs - vectors @ inside) * reciprocal(leading)[None, :]
-        return keep_columns(vectors @ (inverse_gaps * inside) - beyond, exists)
+    def solve(rhs: Array) -> Array:
+        inside = vectors @ (inverse_gaps * (adjoint(vectors) @ rhs))
+        return inside - outside(vectors, rhs) * reciprocal(leading)
 
-    def solve_transposed(jacobian: Operator, rhs: Array) -> Array:
-        return solve(jacobian, rhs.conj()).conj()
+    u = _root(residual, start, solve)
+    return u @ _renormalizer(u, tied[:count])
 
-    u = lax.custom_root(
-        residual,
-        start,
-        lambda _, solution: solution,
-        lambda jacobian, rhs: lax.custom_linear_solve(jacobian, rhs, solve, solve_transposed),
-    )
-    # The root has startᴴu = I, and so leaves unit length at second order.
-    return u - u @ vanishing(adjoint(u) @ u) / 2
+
+class SingularProblem(NamedTuple):
+    """forward(u, z) = u σ and backward(u) = metric(z) σ.
+
+    In value, forward is E z, backward is Eᴴu, and the metric is I.
+    """
+
+    forward: Callable[[Array, Array], Array]
+    backward: Operator
+    metric: Operator
+
+
+def singular_vectors(
+    problem: SingularProblem, left: Array, sigma: Array, right: Array, count: int
+) -> tuple[Array, Array, Array]:
+    """Give derivatives to the leading σ², u and z σ, as `eigenvectors` does.
+
+    Solving for both sides at once keeps small triplets accurate. Either side's eigenproblem
+    would lose digits by the square of σ₁ / σ.
+    """
+    left, sigma, right = lax.stop_gradient((left, sigma, right))
+    start, leading = (left[:, :count], right[:, :count]), sigma[None, :count]
+    tied = _ties(sigma**2, count)
+    other = jnp.where(tied, 0, sigma[:, None])
+    inverse_gaps = reciprocal((other - leading) * (other + leading)) * (leading > 0)
+
+    def images(u: Array, z: Array) -> list[tuple[Array, Array]]:
+        """Each equation's left side, and the σ in it, which is a matrix where values tie."""
+        sides = zip(start, (problem.forward(u, z), problem.backward(u)), strict=True)
+        return [(image, tied[:count] * (adjoint(first) @ image)) for first, image in sides]
+
+    def residual(vectors: tuple[Array, Array]) -> tuple[Array, Array]:
+        u, z = vectors
+        (u_image, u_sigma), (z_image, z_sigma) = images(u, z)
+        return u_image - u @ u_sigma, z_image - problem.metric(z) @ z_sigma
+
+    def solve(rhs: tuple[Array, Array]) -> tuple[Array, Array]:
+        def side(basis: Array, own: Array, crossed: Array) -> Array:
+            inside = basis @ (inverse_gaps * (leading * (adjoint(basis) @ own) + other * crossed))
+            return inside - outside(basis, own, passes=3) * reciprocal(leading)
+
+        return (
+            side(left, rhs[0], adjoint(right) @ rhs[1]),
+            side(right, rhs[1], adjoint(left) @ rhs[0]),
+        )
+
+    u, z = _root(residual, start, solve)
+    (_, u_sigma), (_, z_sigma) = images(u, z)
+    unit = _renormalizer(u, tied[:count])
+    return jnp.diag(u_sigma @ z_sigma).real, u @ unit, z @ z_sigma @ unit
+
+
+def _ties(values: Array, count: int) -> Array:
+    """Which of the descending values tie with each of the leading ones."""
+    # A gap that is no tie is at least √ε, so dividing by it leaves half the digits.
+    breaks = values[1:] < values[:-1] * (1 - epsilon(values) ** 0.5)
+    cluster = jnp.cumsum(jnp.pad(breaks, (1, 0)))
+    return cluster[:, None] == cluster[None, :count]
+
+
+def _root(residual: Callable[[T], T], root: T, solve: Callable[[T], T]) -> T:
+    """Differentiate a known root implicitly. `solve` inverts the Hermitian Jacobian there."""
+
+    def conjugate(tree: T) -> T:
+        return jax.tree.map(jnp.conj, tree)
+
+    def tangent(jacobian: Callable[[T], T], rhs: T) -> T:
+        return lax.custom_linear_solve(
+            jacobian, rhs, lambda _, b: solve(b), lambda _, b: conjugate(solve(conjugate(b)))
+        )
+
+    return lax.custom_root(residual, root, lambda _, known: known, tangent)
+
+
+def _renormalizer(u: Array, tied: Array) -> Array:
+    """The roots above move at right angles to their start, and so lengthen at second order."""
+    return jnp.eye(len(tied), dtype=u.dtype) - tied * vanishing(adjoint(u) @ u) / 2

@@ -272,6 +272,18 @@ def test_through_every_option():
     check(to_second_order(f))
 
 
+def test_the_stability_ratio_where_one_direction_is_missing():
+    x, y = linked(11)
+    x[:, 4] = x[:, 3]
+    change = direction(x, y, keep_rank=False)["x"]
+
+    def f(t):
+        fit = jaxra.crpls(Moments.from_data(x + t * change, y).truncated(5), 2, alpha=0.3)
+        return {"stability_ratio": fit.stability_ratio, "x_weights": fit.x_weights}
+
+    check(to_second_order(f))
+
+
 def test_through_a_covariance_with_tied_eigenvalues():
     x, y = factorial()
     moves = direction(x, y, keep_rank=False)
@@ -322,6 +334,10 @@ def test_of_stationary_covariances_in_a_general_transition(memory):
 
     def f(t):
         model = jaxra.StateSpace(transition + t * change, noise_input, np.eye(4)[:2], np.eye(4)[2:])
-        return {"sxx": model.moments().sxx, "lagged": model.autocovariance(np.array([0, 2]))}
+        return {
+            "sxx": model.moments().sxx,
+            "lagged": model.autocovariance(np.array([0, 2])),
+            "series": model.simulate(jax.random.key(0), 3)[0],
+        }
 
     check(to_second_order(f))

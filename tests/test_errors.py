@@ -78,13 +78,18 @@ CASES = {
     "rda needs y": lambda: jaxra.rda(Moments.from_data(X), 1),
     "pca takes Moments": lambda: jaxra.pca(X, 1),
     "x has 4 columns, but was fitted with 5": lambda: crpls().predict(Y),
-    "given has 4 columns, but was fitted with 0": lambda: crpls().predict(X, given=Y),
+    "this fit is not partial": lambda: crpls().predict(X, given=Y),
     "this fit is partial": lambda: jaxra.rda(Moments.from_data(X, Y, given=X[:, 0]), 3).predict(X),
     "x has NaN": lambda: crpls().transform(spoiled(np.nan)),
     "The model is unstable": lambda: jaxra.coupled_model(advection=(1.5, 0.1)).moments(),
     "modulus 1 or more": lambda: jaxra.coupled_model(radiation=0).moments(),
     "no stationary distribution": lambda: StateSpace(2 * EYE, EYE, EYE, EYE).spectrum([0.1]),
     "simulate from an initial_state": lambda: StateSpace(-EYE, EYE, EYE, EYE).simulate(KEY, 3),
+    "x_noise_std is negative": lambda: StateSpace(EYE, EYE, EYE, EYE, x_noise_std=-1),
+    "key=0 is not a random key": lambda: jaxra.coupled_model().simulate(0, 3),
+    "but y is None": lambda: Moments.from_data(X, standardize="y"),
+    "too small for float32": lambda: Moments.from_covariance(1e-50 * EYE, dtype=np.float32),
+    "semi-definite. Compute": lambda: Moments.from_covariance([[0, 1e-12], [1e-12, 1e-12]]),
     "observe_y has shape": lambda: StateSpace(EYE, EYE, EYE, np.eye(3)),
     "advection has length 1": lambda: jaxra.coupled_model(advection=0.3),
     "radiation_profile has shape": lambda: jaxra.coupled_model(radiation_profile=[1, 0]),
@@ -129,6 +134,19 @@ def test_a_traced_bad_alpha_spoils_its_own_fit_and_slope():
     ],
 )
 def test_traced_bad_sources_give_nan(build, values):
-    sxx = jax.vmap(lambda value: build(value).sxx)(np.array(values, dtype=float))
-    assert np.isfinite(sxx[0]).all()
-    assert np.isnan(sxx[1:]).all()
+    def total(value):
+        return build(value).sxx.real.sum()
+
+    for result in jax.jit(jax.vmap(jax.value_and_grad(total)))(np.array(values, dtype=float)):
+        assert np.isfinite(result[0]).all()
+        assert all(np.isnan(bad).any() for bad in result[1:])
+
+
+def test_an_unstable_model_is_no_stationary_point():
+    def r_squared(radiation):
+        return jaxra.regression(jaxra.coupled_model(3, radiation=radiation).moments()).explained_y[
+            -1
+        ]
+
+    slopes = jax.jit(jax.vmap(jax.grad(r_squared)))(np.array([0.04, -0.5, np.nan]))
+    assert list(np.isnan(slopes)) == [False, True, True]

@@ -1,5 +1,6 @@
 """Data on which forming and inverting a covariance goes wrong."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,9 +53,7 @@ def test_units_of_x_that_differ_by_1e15(variant, alpha, units):
 @pytest.mark.parametrize(
     ("x_units", "y_units"), [(UNITS, UNITS[:4]), (1, [1, 1e15, 1, 1]), (1e8, [1, 1e15, 1, 1e9])]
 )
-def test_units_that_differ_among_the_responses(variant, alpha, x_units, y_units, request):
-    if (variant, alpha, y_units[3]) == ("pls2", 0, 1e9):
-        request.applymarker(pytest.mark.xfail(reason="correlations: see docs/numerics.md"))
+def test_units_that_differ_among_the_responses(variant, alpha, x_units, y_units):
     x, y = linked(1)
     assert_matches_textbook(x * x_units, y * y_units, 3, alpha, variant)
 
@@ -158,6 +157,51 @@ def test_a_float32_sum_of_two_columns_adds_no_direction(offset, container):
     exact = free.astype(float) @ np.column_stack([np.eye(4), [1, 1, 0, 0]])
     least_norm = np.linalg.lstsq(centred(exact), centred(y), rcond=1e-10)[0].T
     assert_close(fit.coefficients, least_norm, 1e-6 * (1 + offset))
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-9, 0.3, 1.0])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_component_of_responses_on_a_ladder_of_units(variant, alpha):
+    x, y = linked(15)
+    assert_matches_textbook(x, y * [1e15, 1e10, 1e5, 1], 4, alpha, variant)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-3)])
+def test_a_full_set_of_dummies_on_many_rows(dtype, tolerance):
+    def fits(z, x, y):
+        alone = jaxra.regression(Moments.from_data(z, y, dtype=dtype))
+        partial = jaxra.rda(Moments.from_data(x, y, given=z, dtype=dtype), 2)
+        return alone, partial
+
+    compiled = jax.jit(fits)
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        z = np.eye(4)[np.sort(rng.integers(0, 4, 30_000))]
+        x = np.column_stack([rng.normal(size=len(z)), z[:, 0]])
+        y = x + rng.normal(size=x.shape)
+        for run in (fits, compiled):
+            alone, partial = run(z, x, y)
+            assert (alone.x_rank, partial.x_rank) == (3, 1)
+            assert_close(alone.predict(z), least_squares(z[:, 1:], y), tolerance)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_columns_that_repeat_hundreds_of_times(dtype):
+    for seed in range(8):
+        free, y = linked(seed, 200, 9, 2)
+        free = free.astype(dtype)
+        x = np.repeat(np.column_stack([free, free[:, 0] + free[:, 1]]), 300, axis=1)
+        fit = jaxra.regression(Moments.from_data(x, y))
+        assert fit.x_rank == 9
+        assert_close(fit.predict(x), least_squares(free.astype(float), y), 1e-6)
+
+
+def test_a_design_with_hundreds_of_nearly_tied_levels():
+    """LAPACK's default SVD has failed to converge on this one."""
+    z = np.eye(200)[np.sort(np.random.default_rng(5).integers(0, 200, 10_000))]
+    fit = jaxra.pca(Moments.from_data(z, dtype=np.float32), 3)
+    assert fit.x_rank == 199
+    assert_relative(fit.eigenvalues, np.linalg.eigvalsh(covariance(z, z))[:-4:-1], 1e-4)
 
 
 def test_a_float32_offset_keeps_real_directions():

@@ -104,6 +104,9 @@ def test_new_data_pass_through_the_prefilter():
     assert_relative(scores.var(0, ddof=1), 1)
     assert_close(covariance(y / y.std(0, ddof=1), scores), fit.y_patterns)
 
+    joint = jaxra.pca(moments.standardized().joint(), 3)
+    assert_relative(joint.transform(np.column_stack([y, x])).var(0, ddof=1), 1)
+
 
 @pytest.mark.parametrize(
     "form",
@@ -112,6 +115,7 @@ def test_new_data_pass_through_the_prefilter():
         lambda a: a.astype(np.int16),
         lambda a: a.astype(">f4"),
         lambda a: a.astype(object),
+        lambda a: a.astype(np.longdouble),
         np.asfortranarray,
         np.ma.masked_invalid,
         lambda a: pd.DataFrame(a).convert_dtypes(),

@@ -36,6 +36,7 @@ def test_covariances_solve_the_lyapunov_equation(dtype, inputs):
 def test_lags_can_be_traced():
     model = random_model()
     assert_close(jax.jit(model.autocovariance)(-5), exact_autocovariance(model, -5))
+    assert not jax.jit(model.autocovariance)(2**32).any()
 
 
 def test_the_spectrum_is_twice_the_fourier_transform_of_the_covariances():
@@ -69,6 +70,11 @@ def test_a_simulation_is_stationary_from_its_first_row():
     x, y = jax.vmap(lambda key: model.simulate(key, 1))(jax.random.split(KEY, 50_000))
     joint = np.column_stack([y[:, 0], x[:, 0]])
     assert_close(covariance(joint, joint), exact_autocovariance(model, 0), 0.03)
+
+
+def test_neighbouring_models_simulate_neighbouring_series():
+    x, _ = jaxra.coupled_model(radiation=0.04 + 1e-9 * np.arange(4)).simulate(KEY, 5)
+    assert_close(x[1:], x[:-1], 1e-6)
 
 
 def test_a_simulation_from_a_given_state_needs_no_stability():

@@ -82,7 +82,7 @@ def test_methods_lower_for_cuda_at_full_precision(method):
         fit = METHODS[method](Moments.from_data(x, y, dtype=np.float32), 3)
         return total((fit, fit.coefficients, fit.predict(x)))
 
-    assert_runs_on_cuda_alone(run, *linked(0, 16, 12, 4))
+    assert_runs_on_cuda_alone(run, *linked(0, 300, 30, 4))
 
 
 def test_options_lower_for_cuda():

@@ -73,8 +73,8 @@ def sweep(
     """
     problem = Problem.checked("sweep", moments, n_components, variant, relative)
     alphas = checks.fraction("alphas", alphas).astype(float)
-    if alphas.ndim != 1 or alphas.size == 0:
-        raise ValueError(f"alphas has shape {alphas.shape}. Pass a 1-D array with some values.")
+    if alphas.ndim != 1:
+        raise ValueError(f"alphas has shape {alphas.shape}. Pass a 1-D array.")
     metric = penalty_root(penalty, moments)
     batch = checks.common_batch(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}

@@ -1,16 +1,34 @@
 """One set of variables: its rows of the factor, and what is known about them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.linalg import block_diag
 
 from jaxra._core.linalg.axes import Axes, decompose, varies
 from jaxra._core.linalg.basics import abs2, adjoint, keep_columns, norm, outside, precise, root
 from jaxra._core.linalg.derivatives import vanishing
+from jaxra._core.linalg.qr import arithmetic_error
 from jaxra._core.tables import Frame
 from jaxra._core.trees import Shape, map_batch
+
+
+class Prefilter(NamedTuple):
+    """Truncation replaced x by (left rightᴴ + diag(passed)) x, and new data must follow."""
+
+    left: Array
+    right: Array
+    passed: Array
+
+    @classmethod
+    def identity(cls, factor: Array) -> "Prefilter":
+        return cls(factor[:, :0], factor[:, :0], jnp.ones(len(factor), factor.real.dtype))
+
+    def divided_by(self, scale: Array) -> "Prefilter":
+        return self._replace(left=self.left / scale, right=self.right * scale)
 
 
 class Block(NamedTuple):
@@ -20,8 +38,7 @@ class Block(NamedTuple):
     variance: Array  # (..., variables), before conditioning or truncation
     noise: Array  # (..., variables): each row's rounding error, which decides the rank
     frame: Frame
-    # Truncation replaced the variables x by left rightᴴ x, which new data must go through too.
-    prefilter: tuple[Array, Array] | None = None
+    prefilter: Prefilter | None = None
 
     @classmethod
     def from_factor(cls, factor: Array, noise: Array) -> "Block":
@@ -72,7 +89,7 @@ class Block(NamedTuple):
             self.variance / scale**2,
             lax.stop_gradient(self.noise / scale),
             self.frame._replace(scale=self.frame.scale * scale),
-            self.prefilter and (self.prefilter[0] / column, self.prefilter[1] * column),
+            self.prefilter and self.prefilter.divided_by(column),
         )
 
     def truncated(self, rank: Array, rtol: Array) -> "Block":
@@ -80,18 +97,18 @@ class Block(NamedTuple):
         s = axes.singular_values
         _, directions = axes.principal(len(s))
         directions = keep_columns(directions, (jnp.arange(len(s)) < rank) & (s > rtol * s[0]))
-        left = right = axes.u @ directions
-        if self.prefilter is not None:
-            right = self.prefilter[1] @ (adjoint(self.prefilter[0]) @ left)
-        factor = left @ (adjoint(directions) @ axes.core @ adjoint(axes.w))
-        return self._replace(factor=factor, prefilter=(left, right))
+        left = axes.u @ directions
+        return self._replace(
+            factor=left @ (adjoint(directions) @ axes.core @ adjoint(axes.w)),
+            prefilter=Prefilter(left, self.unfiltered(left), jnp.zeros_like(self.noise)),
+        )
 
     def unfiltered(self, weights: Array) -> Array:
         """Weights that give the same latent variables from data that was not truncated."""
         if self.prefilter is None:
             return weights
-        left, right = self.prefilter
-        return right @ (adjoint(left) @ weights)
+        left, right, passed = self.prefilter
+        return right @ (adjoint(left) @ weights) + passed[:, None] * weights
 
 
 def axes_of(block: Block, metric: Array | None = None) -> Axes:
@@ -106,23 +123,26 @@ def _decompose(factor: Array, noise: Array, metric: Array | None) -> Axes:
     return map_batch(decompose, (factor, noise, metric), batches)
 
 
-def arithmetic_error(factor: Array) -> float:
-    """The relative error that decomposing the factor adds to each row. It grows only slowly."""
-    return 2 * float(jnp.finfo(factor.dtype).eps) * max(factor.shape[-2:]) ** 0.25
-
-
 def stack(top: Block, bottom: Block) -> Block:
     """Two blocks as one."""
 
-    def join(name: str, a: tuple, b: tuple) -> Array:
-        return jnp.concatenate([getattr(a, name), getattr(b, name)])
+    def rows(field: Callable[[Block], Array]) -> Array:
+        return jnp.concatenate([field(top), field(bottom)])
 
     frame = top.frame._replace(
-        **{name: join(name, top.frame, bottom.frame) for name in ("mean", "scale", "given_slopes")}
+        mean=rows(lambda block: block.frame.mean),
+        scale=rows(lambda block: block.frame.scale),
+        given_slopes=rows(lambda block: block.frame.given_slopes),
     )
+    prefilter = None
+    if top.prefilter or bottom.prefilter:
+        a, b = (block.prefilter or Prefilter.identity(block.factor) for block in (top, bottom))
+        left, right = block_diag(a.left, b.left), block_diag(a.right, b.right)
+        prefilter = Prefilter(left, right, jnp.concatenate([a.passed, b.passed]))
     return Block(
-        join("factor", top, bottom),
-        join("variance", top, bottom),
-        join("noise", top, bottom),
+        rows(lambda block: block.factor),
+        rows(lambda block: block.variance),
+        rows(lambda block: block.noise),
         frame,
+        prefilter,
     )

@@ -79,6 +79,8 @@ def _from_host(name: str, value: Any) -> np.ndarray:
     # A table of mixed column types arrives as objects, and a NetCDF file may be big-endian.
     if array.dtype == object:
         array = np.array(array.tolist())
+    if array.dtype in (np.longdouble, np.clongdouble):
+        array = array.astype(complex if np.iscomplexobj(array) else float)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -102,6 +104,8 @@ def count(name: str, value: Any) -> int:
 def fraction(name: str, value: Any) -> Array | np.ndarray:
     """Real numbers from 0 to 1."""
     array = numbers(name, value, real=True)
+    if array.size == 0:
+        raise ValueError(f"{name} has shape {array.shape}. Pass at least one value.")
     values = known(array)
     if values is not None and (index := first_failure((values >= 0) & (values <= 1))) is not None:
         raise ValueError(f"{name}={values[index]} is outside [0, 1]. Choose a value in that range.")

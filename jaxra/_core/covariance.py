@@ -12,8 +12,9 @@ from jax.typing import DTypeLike
 from jaxra._core import checks
 from jaxra._core.block import Block
 from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.linalg.derivatives import zero_unless
 from jaxra._core.linalg.roots import square_root
-from jaxra._core.trees import map_batch, nan_unless, zero_unless
+from jaxra._core.trees import map_batch, nan_unless
 
 
 def blocks_from_covariance(
@@ -38,7 +39,8 @@ def blocks_from_covariance(
     dtype = checks.working_type(dtype, *matrices.values())
     rounding = max(checks.rounding(a) for a in [dtype, *(m.dtype for m in matrices.values())])
 
-    blocks, symmetric, semidefinite = _factor(tuple(matrices.values()), rounding, dtype)
+    blocks, in_range, symmetric, semidefinite = _factor(tuple(matrices.values()), rounding, dtype)
+    checks.require(in_range, f"A variance is too large or too small for {dtype}", "Change units.")
     for name, ok in zip(("sxx", "syy"), symmetric, strict=False):
         checks.require(ok, f"{name} is not symmetric (Hermitian)", "Pass a covariance matrix.")
     whole = "sxx" if syx is None else "The matrix of sxx, syx and syy"
@@ -55,6 +57,8 @@ def blocks_from_covariance(
 def _factor(matrices: tuple[Array, ...], rounding: float, dtype: np.dtype) -> tuple:
     def factor(sxx: Array, *rest: Array) -> tuple:
         joint = jnp.block([[sxx, adjoint(rest[0])], list(rest)]) if rest else sxx
+        size, limits = jnp.abs(jnp.diag(joint)).astype(float), jnp.finfo(dtype)
+        in_range = ((size == 0) | (size > 100 * limits.tiny) & (size < limits.max / 100)).all()
         joint = joint.astype(dtype)
         parts = [slice(len(sxx)), slice(len(sxx), None)][: 2 if rest else 1]
 
@@ -66,6 +70,7 @@ def _factor(matrices: tuple[Array, ...], rounding: float, dtype: np.dtype) -> tu
         hermitian = zero_unless(close.all(), scaled + adjoint(scaled)) / 2
         root, values = square_root(hermitian, rounding)
         semidefinite = values[0] >= -(rounding ** (2 / 3)) * values[-1]
+        semidefinite &= ~((variance == 0)[:, None] & (joint != 0)).any()
 
         root = root * scale[:, None]
         noise = scale * jnp.sqrt(rounding * values[-1])
@@ -73,7 +78,7 @@ def _factor(matrices: tuple[Array, ...], rounding: float, dtype: np.dtype) -> tu
             Block.from_factor(root[part], noise[part])._replace(variance=variance[part])
             for part in parts
         )
-        blocks = nan_unless(close.all() & semidefinite, (x, y[0] if y else None))
-        return blocks, [close[part, part].all() for part in parts], semidefinite
+        blocks = nan_unless(in_range & close.all() & semidefinite, (x, y[0] if y else None))
+        return blocks, in_range, [close[part, part].all() for part in parts], semidefinite
 
     return map_batch(factor, matrices, [matrix.shape[:-2] for matrix in matrices])

@@ -90,6 +90,8 @@ class Fit:
         variables, conditions = self._x_frame.given_slopes.shape[-2:]
         if given is None and conditions:
             raise ValueError("given is None, but this fit is partial. Pass the rows' conditions.")
+        if given is not None and not conditions:
+            raise ValueError("given was passed, but this fit is not partial. Leave it out.")
         tables = {"x": as_table("x", x)}
         tables["given"] = tables["x"][..., :0] if given is None else as_table("given", given)
         for (name, table), width in zip(tables.items(), (variables, conditions), strict=True):

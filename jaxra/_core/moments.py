@@ -140,6 +140,8 @@ class Moments:
                 raise ValueError(
                     f"{name}={rank} exceeds {variables}, the number of variables. Ask for fewer."
                 )
+            if rtol is None and rank >= min(block.factor.shape[-2:]):
+                return block
             return _truncate(block, rank, cut)
 
         y = self.y if y_rank is None else responses(self, "y_rank")

@@ -27,6 +27,8 @@ def blocks_from_tables(
 ) -> tuple[Block, Block | None]:
     checks.option("center", center, (True, False))
     checks.option("standardize", standardize, (False, True, "x", "y"))
+    if standardize == "y" and y is None:
+        raise ValueError("standardize='y', but y is None. Pass y, or choose 'x'.")
     passed = {"x": x, "y": y, "given": given}
     tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k == "x"}
     require_equal_rows(tables)

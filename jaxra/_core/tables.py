@@ -22,7 +22,7 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
     types: Any = getattr(value, "dtypes", table.dtype)
     types = list(types) if np.ndim(types) else [types]
     each = [checks.rounding(getattr(dtype, "numpy_dtype", dtype)) for dtype in types]
-    return np.broadcast_to(each, table.shape[-1:])
+    return np.broadcast_to(np.maximum(each, checks.rounding(table.dtype)), table.shape[-1:])
 
 
 def require_equal_rows(tables: dict[str, Array | np.ndarray]) -> None:

@@ -59,11 +59,6 @@ def all_finite(tree: Any) -> Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
-def zero_unless(valid: Array, tree: T) -> T:
-    """Keep bad values away from decompositions, whose masks would hide them."""
-    return jax.tree.map(lambda leaf: jnp.where(valid, leaf, 0), tree)
-
-
 def nan_unless(valid: Array, tree: T) -> T:
     """Mark a bad batch element: NaN in every number and derivative, and −1 in every count."""
 

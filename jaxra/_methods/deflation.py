@@ -54,10 +54,10 @@ def sequential(pair: Pair, a: Array, b: Array, count: int, *, deflate_y: bool) -
         room = jnp.minimum(x_axes.rank, y_axes.rank) if deflate_y else x_axes.rank
         exists = (correlation > pair.link.tolerance) & ((found.eigenvalues > 0).sum() < room)
         nonzero = exists & (values > n_y * epsilon(values) * values[0])
-        values, vectors = values * nonzero, keep_columns(vectors, nonzero)
+        values, vectors = values * nonzero, vectors * nonzero[None, :]
         return vectors[:, :1], (values, vectors)
 
-    found, spectra = _deflate(ridge, y, leading, count, deflate_y)
+    found, spectra = _deflate(ridge, y, leading, count, deflate_y, is_rda=ridge.a == 0)
     found = _from_axes(x_axes, found)._replace(
         x_weights=x_axes.u @ found.x_weights, y_weights=y_axes.u @ found.y_weights
     )
@@ -97,7 +97,12 @@ def _from_axes(axes: Axes, found: Components) -> Components:
 
 
 def _deflate(
-    ridge: Ridge, y: Array, leading: Callable, count: int, deflate_y: bool
+    ridge: Ridge,
+    y: Array,
+    leading: Callable,
+    count: int,
+    deflate_y: bool,
+    is_rda: Array | bool = False,
 ) -> tuple[Components, tuple]:
     """Take `count` steps. `leading` solves each one's eigenproblem, and may keep notes."""
 
@@ -125,7 +130,9 @@ def _deflate(
             y_weights = u - found.y_weights @ (adjoint(found.y_latent) @ (adjoint(y) @ u))
             left = outside(u, adjoint(outside(unit_columns(y_latent), adjoint(left), passes=1)))
         else:
-            y_latent, y_weights = adjoint(y) @ u, u
+            # RDA's y weights are orthogonal, which pins their tiny entries down more finely.
+            y_weights = outside(unit_columns(found.y_weights) * is_rda, u)
+            y_latent = adjoint(y) @ y_weights
             left = outside(u, left) + u @ adjoint(ridge.residual(target))
 
         x_unit, y_unit = (reciprocal(root(abs2(z).sum())) for z in (x_latent, y_latent))

@@ -40,6 +40,8 @@ def _pca(moments: Moments, axes: Axes, count: int) -> Fit:
             y_weights = unit_columns(y.factor @ unit_columns(latent))
             found = Components(variances, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
         stability = unregularized(axes).stability_ratio()
-        return nan_unless(all_finite((x, y)), assemble(x, y, found, count, axes.rank, stability))
+        return nan_unless(
+            all_finite((x, y, axes.core)), assemble(x, y, found, count, axes.rank, stability)
+        )
 
     return map_batch(fit, (moments, axes), [moments.batch_shape] * 2)

@@ -11,7 +11,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.fit import Fit
-from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import abs2, adjoint
 from jaxra._core.moments import Moments, responses
 from jaxra._core.trees import all_finite, map_batch, nan_unless
@@ -58,7 +58,7 @@ class Prepared(NamedTuple):
 
     @property
     def valid(self) -> Array:
-        return all_finite((self.x, self.y, self.metric))
+        return all_finite((self.x, self.y, self.metric, self.x_axes.core, self.y_axes.core))
 
 
 class Problem(NamedTuple):
@@ -103,7 +103,7 @@ class Problem(NamedTuple):
         found = self._solve(Pair(factor, y.factor, x_axes, y_axes, link), a, b)
         if metric is not None:
             found = found._replace(x_weights=solve_triangular(adjoint(metric), found.x_weights))
-        stability = Ridge(x_axes, a, b).stability_ratio()
+        stability = Ridge(x_axes, a, b, beyond(factor, x_axes)).stability_ratio()
         fit = assemble(x, y, found, self.n_components, x_axes.rank, stability)
         return nan_unless(valid & ~jnp.isnan(fit.eigenvalues).any(), fit)
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxra._core.linalg.axes import Axes
-from jaxra._core.linalg.basics import adjoint, outside, pad_columns, reciprocal
+from jaxra._core.linalg.basics import abs2, adjoint, outside, pad_columns, reciprocal
 from jaxra._core.linalg.derivatives import solve_diagonal, vanishing
 
 
@@ -62,6 +62,8 @@ class Ridge(NamedTuple):
         """P's largest eigenvalue over its smallest."""
         variances, _ = self.axes.principal(len(self.axes.core))
         smallest = pad_columns(variances, len(self.axes.u))[-1]
+        if self.rest is not None:  # Where just one direction is missing, this is its variance.
+            smallest += (self.axes.rank == len(self.axes.u) - 1) * abs2(self.rest).sum()
         top, bottom = self.a + self.b * variances[0], self.a + self.b * smallest
         return jnp.where(bottom > 0, top * reciprocal(bottom), jnp.inf)
 

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxra._core.block import Block, arithmetic_error
+from jaxra._core.block import Block
 from jaxra._core.linalg.basics import adjoint, norm
+from jaxra._core.linalg.qr import arithmetic_error
+from jaxra._core.linalg.roots import symmetric_root
 from jaxra._core.moments import Moments
 from jaxra._core.trees import map_batch
 from jaxra._sources.lyapunov import stationary_factor
@@ -92,8 +94,8 @@ def simulate_stationary(
     model: StateSpace, count: Array, key: Array, n_steps: int
 ) -> tuple[Array, Array]:
     factor, _ = stationary_factor(model.transition, model.noise_input, count)
-    draw = jax.random.normal(jax.random.split(key, 3)[0], factor.shape[1:], factor.dtype)
-    return simulate(model, key, factor @ draw, n_steps)
+    draw = jax.random.normal(jax.random.split(key, 3)[0], factor.shape[:1], factor.dtype)
+    return simulate(model, key, symmetric_root(factor) @ draw, n_steps)
 
 
 def simulate(model: StateSpace, key: Array, state: Array, n_steps: int) -> tuple[Array, Array]:

@@ -10,11 +10,12 @@ from jax import Array, lax
 from jaxra._core.linalg.basics import adjoint, epsilon, norm, pad_columns, reciprocal
 from jaxra._core.linalg.derivatives import differentiate_as, vanishing
 from jaxra._core.linalg.roots import absorb
+from jaxra._core.linalg.svd import plain_svd
 
 
 def _max_doublings(transition: Array) -> int:
     # Few enough that rounding cannot make an eigenvalue of 1 look as if it decayed.
-    return int(0.75 * jnp.finfo(transition.dtype).nmant)
+    return min(39, jnp.finfo(transition.dtype).nmant - 3)
 
 
 def doublings(transition: Array) -> tuple[Array, Array]:
@@ -67,6 +68,6 @@ def _double(transition: Array, noise_input: Array, count: Array) -> tuple[Array,
 def _smooth_factor(transition: Array, noise_input: Array, count: Array, error: Array) -> Array:
     factor, excess = _double(transition, noise_input, count)
     weight = reciprocal(error)
-    u, s, vh = jnp.linalg.svd(lax.stop_gradient(factor) * weight[:, None], full_matrices=False)
+    u, s, vh = plain_svd(lax.stop_gradient(factor) * weight[:, None])
     inverse = adjoint(u * jnp.where(s > 1, reciprocal(s), 0)[None, :] @ vh) * weight[None, :]
     return absorb(factor, inverse, excess)

@@ -13,8 +13,9 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
 from jaxra._core.linalg.basics import precise
+from jaxra._core.linalg.derivatives import zero_unless
 from jaxra._core.moments import Moments
-from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless, record, zero_unless
+from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless, record
 from jaxra._sources import dynamics
 from jaxra._sources.lyapunov import doublings
 
@@ -81,6 +82,7 @@ class StateSpace:
             if std is not None:
                 name, variables = f"{block}_noise_std", arrays[f"observe_{block}"].shape[-2]
                 arrays[name] = checks.numbers(name, std, real=True)
+                checks.require(~(arrays[name] < 0).any(), f"{name} is negative", "Pass 0 or more.")
                 if arrays[name].shape[-1:] not in [(), (1,), (variables,)]:
                     raise ValueError(
                         f"{name} has shape {arrays[name].shape}. "
@@ -124,7 +126,9 @@ class StateSpace:
                 f"lags has type {lags.dtype}. Pass whole numbers of steps, as integers."
             )
         values = checks.known(lags)
-        bits = 32 if values is None else int(np.abs(values).max(initial=1)).bit_length()
+        bits = jnp.iinfo(lags.dtype).bits
+        if values is not None:
+            bits = int(np.abs(values.astype(int)).max(initial=1)).bit_length()
         return self._stationary(dynamics.autocovariance, lags, static=(bits,))
 
     def simulate(
@@ -137,6 +141,8 @@ class StateSpace:
         parameters alone.
         """
         n_steps = checks.count("n_steps", n_steps)
+        if not isinstance(key, Array):
+            raise ValueError(f"key={key!r} is not a random key. Pass jax.random.key(seed).")
         if initial_state is None:
             return self._stationary(dynamics.simulate_stationary, key, static=(n_steps,))
         state = checks.numbers(
@@ -152,7 +158,8 @@ class StateSpace:
         result, stable = _if_stable(function, self, args, static)
         checks.require(
             stable,
-            "The model is unstable: transition has an eigenvalue of modulus 1 or more",
+            "The model is unstable: transition has an eigenvalue of modulus 1 or more, "
+            f"or too near 1 for {self.transition.real.dtype}",
             "It has no stationary distribution. Add damping, or simulate from an initial_state.",
         )
         return result
@@ -164,6 +171,7 @@ def _if_stable(function: Callable, model: StateSpace, args: tuple, static: tuple
     def each(model: StateSpace) -> tuple:
         count, stable = doublings(model.transition)
         valid = stable & all_finite(model)
+        # Zeros keep a bad model's overflows away from LAPACK.
         result = function(zero_unless(valid, model), count, *args, *static)
         return nan_unless(valid, result), stable
 

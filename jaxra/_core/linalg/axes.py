@@ -10,7 +10,6 @@ from jaxra._core.linalg.basics import (
     abs2,
     adjoint,
     epsilon,
-    keep_columns,
     norm,
     outside,
     precise,
@@ -23,7 +22,8 @@ from jaxra._core.linalg.derivatives import (
     solve_diagonal,
     vanishing,
 )
-from jaxra._core.linalg.svd import svd
+from jaxra._core.linalg.qr import arithmetic_error, tall_qr
+from jaxra._core.linalg.svd import plain_svd, svd
 
 MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
 MAX_PASSES = 24  # One is usual. Each further pass separates another 16 orders of magnitude.
@@ -105,7 +105,7 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
     # Taking each axis off the larger ones gives its tiny entries, for variables in large units,
     # correct digits of their own. A prediction multiplies them by those units.
     u = u - u @ jnp.triu(adjoint(u) @ u, 1)
-    core = jnp.diag(jnp.where(s > 0, s, 1)).astype(u.dtype)
+    core = jnp.diag(jnp.where(s == 0, 1, s)).astype(u.dtype)
     return _follow(factor, Axes(u, core, w, rank, accuracy))
 
 
@@ -113,13 +113,19 @@ def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
     """The row space of a factor whose rows are in units of their own rounding error."""
     variables, columns = scaled.shape
     if variables > columns:
-        scaled = jnp.linalg.qr(scaled, mode="r")
-    _, signal, wh = jnp.linalg.svd(scaled, full_matrices=False)
-    # With more rows than columns, the rows' independent errors add up along every direction.
-    floor = MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2
+        _, signal, wh = plain_svd(tall_qr(scaled)[1])
+        w = adjoint(wh)
+    else:
+        q, r = tall_qr(adjoint(scaled))
+        rotation, signal, _ = plain_svd(r)
+        w = q @ rotation
+    # The rows' errors add up: along every direction if they are independent, and along one if
+    # the rows are copies.
+    floor = max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
+    floor = jnp.maximum(floor, 2 * arithmetic_error(scaled) * signal[0])  # The SVD's own error.
     live = signal > floor
     accuracy = floor / jnp.where(live, signal, jnp.inf).min()
-    return keep_columns(adjoint(wh), live), live.sum(dtype=jnp.int32), accuracy
+    return w * live[None, :], live.sum(dtype=jnp.int32), accuracy
 
 
 def _orthogonalize(a: Array, w: Array, noise: Array, rank: Array) -> tuple[Array, Array]:
@@ -142,7 +148,7 @@ def _orthogonalize(a: Array, w: Array, noise: Array, rank: Array) -> tuple[Array
     def turn(state: tuple) -> tuple:
         a, w, count, _ = state
         a = jnp.where(spurious(a) > 0, 0, a)
-        _, _, rotation = svd(jnp.linalg.qr(a, mode="r"), rank)
+        _, _, rotation = svd(tall_qr(a)[1], rank)
         a = a @ rotation
         inverse = reciprocal(norm(a, 0))
         cosines = jnp.abs(jnp.triu(adjoint(a) @ a, 1)) * inverse[:, None] * inverse[None, :]

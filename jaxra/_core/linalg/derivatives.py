@@ -41,9 +41,14 @@ def _differentiate_as_jvp(smooth: Callable[..., T], primals: tuple, tangents: tu
     return _differentiate_as(smooth, value, args), jax.jvp(smooth, args, tangents[1])[1]
 
 
+def zero_unless(valid: Array | bool, tree: T) -> T:
+    """Zeros in place of the values, with the derivatives left as they were."""
+    return jax.tree.map(lambda a: differentiate_as(lambda a: a, jnp.where(valid, a, 0), a), tree)
+
+
 def vanishing(a: Array) -> Array:
     """Exact zeros, with a's derivatives: for what is zero here but not nearby."""
-    return differentiate_as(lambda a: a, jnp.where(False, a, 0), a)
+    return zero_unless(False, a)
 
 
 def solve_diagonal(apply: Operator, diagonal: Array, b: Array) -> Array:
@@ -76,7 +81,7 @@ def eigenvectors(apply: Operator, values: Array, vectors: Array, count: int) -> 
         inside = vectors @ (inverse_gaps * (adjoint(vectors) @ rhs))
         return inside - outside(vectors, rhs) * reciprocal(leading)
 
-    u = _root(residual, start, solve)
+    u = implicit_root(residual, start, solve)
     return u @ _renormalizer(u, tied[:count])
 
 
@@ -125,7 +130,7 @@ def singular_vectors(
             side(right, rhs[1], adjoint(left) @ rhs[0]),
         )
 
-    u, z = _root(residual, start, solve)
+    u, z = implicit_root(residual, start, solve)
     (_, u_sigma), (_, z_sigma) = images(u, z)
     unit = _renormalizer(u, tied[:count])
     return jnp.diag(u_sigma @ z_sigma).real, u @ unit, z @ z_sigma @ unit
@@ -139,7 +144,7 @@ def _ties(values: Array, count: int) -> Array:
     return cluster[:, None] == cluster[None, :count]
 
 
-def _root(residual: Callable[[T], T], root: T, solve: Callable[[T], T]) -> T:
+def implicit_root(residual: Callable[[T], T], root: T, solve: Callable[[T], T]) -> T:
     """Differentiate a known root implicitly. `solve` inverts the Hermitian Jacobian there."""
 
     def conjugate(tree: T) -> T:

@@ -3,8 +3,10 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxra._core.linalg.basics import adjoint, keep_columns, reciprocal
-from jaxra._core.linalg.derivatives import vanishing
+from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, norm, reciprocal
+from jaxra._core.linalg.derivatives import implicit_root, vanishing
+from jaxra._core.linalg.qr import tall_qr
+from jaxra._core.linalg.svd import plain_svd
 
 
 def absorb(factor: Array, inverse: Array, excess: Array) -> Array:
@@ -30,7 +32,21 @@ def square_root(matrix: Array, precision: float) -> tuple[Array, Array]:
     return factor, values
 
 
+def symmetric_root(factor: Array) -> Array:
+    """The factor that does not depend on how this one is rotated: D √C, for S = D C D."""
+    scale = norm(factor, 1)
+    factor = factor * reciprocal(scale)[:, None]
+    u, s, _ = plain_svd(lax.stop_gradient(factor))
+    sums = s[:, None] + s[None, :]
+    inverse_sums = jnp.where(sums > epsilon(s) ** 0.5, reciprocal(sums), 0)
+    root = implicit_root(
+        lambda root: root @ root - factor @ adjoint(factor),
+        u * s[None, :] @ adjoint(u),
+        lambda rhs: u @ (adjoint(u) @ rhs @ u * inverse_sums) @ adjoint(u),
+    )
+    return scale[:, None] * root
+
+
 def shrink(factor: Array) -> Array:
     """A factor of the same matrix with no more columns than rows. Not for differentiation."""
-    rows, columns = factor.shape[-2:]
-    return adjoint(jnp.linalg.qr(adjoint(factor), mode="r")) if columns > rows else factor
+    return adjoint(tall_qr(adjoint(factor))[1])

@@ -23,6 +23,7 @@ from jaxra._core.linalg.basics import (
     short_sum,
 )
 
+UNDIVIDED = 25  # LAPACK divides only larger matrices.
 MAX_SWEEPS = 60  # Convergence is quadratic: five to ten sweeps are usual.
 
 
@@ -40,7 +41,7 @@ def svd(a: Array, rank: Array, leading: int | None = None) -> tuple[Array, Array
     if columns <= SHORT:  # Rotations alone are faster than LAPACK.
         u, s, v = _jacobi(a, jnp.eye(columns, dtype=a.dtype), rank)
     else:
-        u, s, vh = jnp.linalg.svd(a, full_matrices=False)
+        u, s, vh = plain_svd(a)
         v = adjoint(vh)
         last = jnp.minimum(rank, leading or columns) - 1
         lost_digits = _graded(s[last], s[0])
@@ -50,6 +51,21 @@ def svd(a: Array, rank: Array, leading: int | None = None) -> tuple[Array, Array
         )
     live = jnp.arange(columns) < rank
     return keep_columns(u, live), jnp.where(live, s, 0), keep_columns(v, live)
+
+
+def plain_svd(a: Array) -> tuple[Array, Array, Array]:
+    """The library's thin SVD, as u, s and vᴴ, with errors relative to the largest value."""
+    u, s, vh = lax.linalg.svd(a, full_matrices=False)
+    if min(a.shape) <= UNDIVIDED:
+        return u, s, vh
+
+    # Divide and conquer can fail where many values tie, as in a balanced design. Unlike a cond,
+    # this loop costs nothing under vmap unless that happens.
+    def retry(_: tuple) -> tuple:
+        algorithm = lax.linalg.SvdAlgorithm.QR
+        return tuple(lax.linalg.svd(a, full_matrices=False, algorithm=algorithm)), False
+
+    return lax.while_loop(lambda state: state[1], retry, ((u, s, vh), jnp.isnan(s[0])))[0]
 
 
 def _jacobi(a: Array, v: Array, rank: Array) -> tuple[Array, Array, Array]:

@@ -8,11 +8,14 @@ import os
 import jax
 
 from jaxra._batching.sweep import Sweep, sweep
+from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
+from jaxra._methods.neural.rda import History, neural_rda
 from jaxra._methods.pca import pca
+from jaxra._methods.redundancy import Redundancy, redundancy_index
 from jaxra._methods.regression import regression
 from jaxra._sources.coupled import coupled_model
 from jaxra._sources.state_space import StateSpace
@@ -22,16 +25,21 @@ if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
 
 __all__ = [
+    "ConvergenceWarning",
     "Fit",
+    "History",
     "Moments",
+    "Redundancy",
     "StateSpace",
     "Sweep",
     "cca",
     "coupled_model",
     "crpls",
+    "neural_rda",
     "pca",
     "pls",
     "rda",
+    "redundancy_index",
     "regression",
     "sweep",
 ]

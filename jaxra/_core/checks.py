@@ -4,7 +4,8 @@ Values can be checked only where they are concrete. Under tracing these checks p
 compiled code marks the bad batch elements with NaN.
 """
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -14,6 +15,10 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxra._core.trees import Shape, is_traced
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped short of its answer. The result's `converged` says where."""
 
 
 def known(value: Any) -> np.ndarray | None:
@@ -36,6 +41,13 @@ def require(ok: Any, problem: str, remedy: str) -> None:
     if (index := first_failure(ok)) is not None:
         place = f" in batch element {list(index)}" if index else ""
         raise ValueError(f"{problem}{place}. {remedy}")
+
+
+def warn_unless(converged: Any, problem: str, remedy: str) -> None:
+    """Warn, from the public function's caller, if an iteration is known to have failed."""
+    if (index := first_failure(converged)) is not None:
+        place = f", first at index {list(index)} of `converged`" if index else ""
+        warnings.warn(f"{problem}{place}. {remedy}", ConvergenceWarning, stacklevel=3)
 
 
 def numbers(name: str, value: Any, *, real: bool = False) -> Array | np.ndarray:
@@ -103,13 +115,44 @@ def count(name: str, value: Any) -> int:
 
 def fraction(name: str, value: Any) -> Array | np.ndarray:
     """Real numbers from 0 to 1."""
+    return within(name, value, lambda a: (a >= 0) & (a <= 1), "is outside [0, 1]")
+
+
+def non_negative(name: str, value: Any) -> Array | np.ndarray:
+    return within(name, value, lambda a: a >= 0, "is negative, and must be 0 or more")
+
+
+def positive(name: str, value: Any) -> Array | np.ndarray:
+    return within(name, value, lambda a: a > 0, "must be more than 0")
+
+
+def within(
+    name: str, value: Any, allowed: Callable[[np.ndarray], np.ndarray], fault: str
+) -> Array | np.ndarray:
+    """Real numbers in a range."""
     array = numbers(name, value, real=True)
     if array.size == 0:
         raise ValueError(f"{name} has shape {array.shape}. Pass at least one value.")
     values = known(array)
-    if values is not None and (index := first_failure((values >= 0) & (values <= 1))) is not None:
-        raise ValueError(f"{name}={values[index]} is outside [0, 1]. Choose a value in that range.")
+    if values is not None and (index := first_failure(allowed(values))) is not None:
+        raise ValueError(f"{name}={values[index]} {fault}. Choose a value in that range.")
     return array
+
+
+def single(name: str, array: Array | np.ndarray) -> Array | np.ndarray:
+    if array.ndim:
+        raise ValueError(f"{name} has shape {array.shape}. Pass one number.")
+    return array
+
+
+def random_key(value: Any) -> Array:
+    """One key or an array of them, of either of JAX's kinds."""
+    if isinstance(value, Array):
+        if jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
+            return value
+        if value.dtype == np.uint32 and value.ndim:
+            return jax.random.wrap_key_data(value)
+    raise ValueError(f"key={value!r} is not a random key. Pass jax.random.key(seed).")
 
 
 def option(name: str, value: Any, choices: tuple) -> None:
@@ -129,7 +172,10 @@ def common_batch(batches: Mapping[str, Shape]) -> Shape:
 
 def working_type(dtype: DTypeLike | None, *arrays: Array | np.ndarray) -> np.dtype:
     """The widest float that JAX allows, or the precision asked for; complex if any array is."""
-    chosen = np.dtype(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
+    try:
+        chosen = np.dtype(jax.dtypes.canonicalize_dtype(float) if dtype is None else dtype)
+    except TypeError:
+        raise ValueError(f"dtype={dtype!r} is not a type. Pass float32 or float64.") from None
     option("dtype", chosen.name, ("float32", "float64", "complex64", "complex128"))
     if chosen != jax.dtypes.canonicalize_dtype(chosen):
         raise ValueError(f"dtype={chosen} needs JAX's 64-bit mode. Set JAX_ENABLE_X64=1.")

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.tables import Frame, as_table, require_equal_rows
-from jaxra._core.trees import Shape, map_batch, record
+from jaxra._core.trees import Shape, describe, map_batch, record
 
 
 @record
@@ -43,6 +43,8 @@ class Fit:
     stability_ratio
         The condition number of the matrix that the method inverts, αI + (1 − α) Sxx for CR-PLS
         (Liu, 2011, equation 4.8). It is infinite if that matrix is singular.
+    converged
+        False if an iteration stopped short of its answer, or if traced input was bad.
     """
 
     eigenvalues: Array
@@ -56,6 +58,7 @@ class Fit:
     rank: Array
     x_rank: Array
     stability_ratio: Array
+    converged: Array
     _score_scale: Array  # what x_weights are multiplied by to give unit variance
     # The coefficients are _loadings _basisᴴ, which for wide data is too large to keep.
     _basis: Array
@@ -106,8 +109,9 @@ class Fit:
         return _over_batch(function, self, *tables.values())
 
     def __repr__(self) -> str:
-        shown = ("eigenvalues", "explained_x", "explained_y", "correlations", "rank", "x_rank")
-        return "Fit(\n" + "".join(f"    {name}={getattr(self, name)},\n" for name in shown) + ")"
+        return describe(
+            self, "eigenvalues explained_x explained_y correlations rank x_rank converged"
+        )
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -127,9 +127,7 @@ class Moments:
         standard deviation is no more than `rtol` times the first one's. Explained shares remain
         shares of the whole variance.
         """
-        cut = checks.fraction("rtol", 0.0 if rtol is None else rtol)
-        if cut.ndim:
-            raise ValueError(f"rtol has shape {cut.shape}. Pass one number.")
+        cut = checks.single("rtol", checks.fraction("rtol", 0.0 if rtol is None else rtol))
 
         def truncate(block: Block, name: str, rank: int | None) -> Block:
             if rank is None and rtol is None:

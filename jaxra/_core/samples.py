@@ -23,8 +23,16 @@ from jaxra._core.trees import (
 
 
 def blocks_from_tables(
-    x: Any, y: Any, given: Any, center: bool, standardize: bool | str, dtype: DTypeLike | None
+    x: Any,
+    y: Any,
+    given: Any,
+    center: bool,
+    standardize: bool | str,
+    dtype: DTypeLike | None,
+    *,
+    keep_samples: bool = False,
 ) -> tuple[Block, Block | None]:
+    """With `keep_samples`, the factor's columns remain the samples however many there are."""
     checks.option("center", center, (True, False))
     checks.option("standardize", standardize, (False, True, "x", "y"))
     if standardize == "y" and y is None:
@@ -49,7 +57,7 @@ def blocks_from_tables(
     scaled = standardize if isinstance(standardize, str) else "xy" if standardize else ""
     # A shrunken factor has the wrong second derivatives where it has lost rank, so one
     # that may yet be differentiated keeps all its columns.
-    return _combine(blocks, scaled, not is_traced(blocks))
+    return _combine(blocks, scaled, not (keep_samples or is_traced(blocks)))
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -15,20 +15,32 @@ Shape = tuple[int, ...]
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 def record(cls: type[T]) -> type[T]:
-    """A frozen dataclass and pytree. JAX rebuilds it without running its `__init__`."""
+    """A frozen dataclass and pytree. JAX rebuilds it without running its `__init__`.
+
+    Fields of type `str` or `bool` are options, which are never traced.
+    """
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
-    names = [field.name for field in dataclasses.fields(cls)]  # type: ignore[arg-type]
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    options = [field.name for field in fields if field.type in (str, bool)]
+    names = [field.name for field in fields if field.name not in options]
 
-    def flatten(self: T) -> tuple[list, None]:
-        return [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names], None
+    def flatten(self: T) -> tuple[list, tuple]:
+        children = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in names]
+        return children, tuple(getattr(self, name) for name in options)
 
-    def unflatten(_: None, children: Any) -> T:
+    def unflatten(chosen: tuple, children: Any) -> T:
         self = object.__new__(cls)
-        vars(self).update(zip(names, children, strict=True))
+        vars(self).update(zip(names + options, (*children, *chosen), strict=True))
         return self
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
     return cls
+
+
+def describe(result: Any, names: str) -> str:
+    """A repr that shows only the small fields."""
+    lines = "".join(f"    {name}={getattr(result, name)},\n" for name in names.split())
+    return f"{type(result).__name__}(\n{lines})"
 
 
 def is_traced(tree: Any) -> bool:
@@ -60,10 +72,12 @@ def all_finite(tree: Any) -> Array:
 
 
 def nan_unless(valid: Array, tree: T) -> T:
-    """Mark a bad batch element: NaN in every number and derivative, and −1 in every count."""
+    """Mark a bad batch element: NaN in numbers and derivatives, −1 in counts, False in flags."""
 
     def mark(leaf: Array) -> Array:
         ok = jnp.expand_dims(valid, range(jnp.ndim(valid), leaf.ndim))
+        if leaf.dtype == bool:
+            return ok & leaf
         if jnp.issubdtype(leaf.dtype, jnp.integer):
             return jnp.where(ok, leaf, -1)
         return leaf * jnp.where(ok, 1, jnp.nan).astype(leaf.real.dtype)

@@ -71,6 +71,7 @@ def assemble(
         rank=exists.sum(dtype=jnp.int32),
         x_rank=x_rank,
         stability_ratio=stability_ratio,
+        converged=jnp.array(True),
         _score_scale=full(norm(weights, 0)),
         _basis=weights @ mixing,
         _loadings=loadings,

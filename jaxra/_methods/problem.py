@@ -100,14 +100,14 @@ class Problem(NamedTuple):
         a, b = alpha * jnp.where(unit > 0, unit, 1), 1 - alpha
 
         factor = x.factor if metric is None else solve_triangular(metric, x.factor, lower=True)
-        found = self._solve(Pair(factor, y.factor, x_axes, y_axes, link), a, b)
+        found = self.solve(Pair(factor, y.factor, x_axes, y_axes, link), a, b)
         if metric is not None:
             found = found._replace(x_weights=solve_triangular(adjoint(metric), found.x_weights))
         stability = Ridge(x_axes, a, b, beyond(factor, x_axes)).stability_ratio()
         fit = assemble(x, y, found, self.n_components, x_axes.rank, stability)
         return nan_unless(valid & ~jnp.isnan(fit.eigenvalues).any(), fit)
 
-    def _solve(self, pair: Pair, a: Array, b: Array) -> Components:
+    def solve(self, pair: Pair, a: Array, b: Array) -> Components:
         # The solvers reach the sixth power of the data, so they get a problem of size 1.
         (x_axes, x_size), (y_axes, y_size) = pair.x_axes.normalized(), pair.y_axes.normalized()
         pair = Pair(pair.x / x_size, pair.y / y_size, x_axes, y_axes, pair.link)

@@ -141,8 +141,7 @@ class StateSpace:
         parameters alone.
         """
         n_steps = checks.count("n_steps", n_steps)
-        if not isinstance(key, Array):
-            raise ValueError(f"key={key!r} is not a random key. Pass jax.random.key(seed).")
+        key = checks.random_key(key)
         if initial_state is None:
             return self._stationary(dynamics.simulate_stationary, key, static=(n_steps,))
         state = checks.numbers(

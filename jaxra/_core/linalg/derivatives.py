@@ -70,7 +70,7 @@ def eigenvectors(apply: Operator, values: Array, vectors: Array, count: int) -> 
     """
     values, vectors = lax.stop_gradient((values, vectors))
     start, leading = vectors[:, :count], values[None, :count]
-    tied = _ties(values, count)
+    tied = ties(values, count)
     inverse_gaps = reciprocal(jnp.where(tied, 0, values[:, None]) - leading) * (leading > 0)
 
     def residual(u: Array) -> Array:
@@ -106,7 +106,7 @@ def singular_vectors(
     """
     left, sigma, right = lax.stop_gradient((left, sigma, right))
     start, leading = (left[:, :count], right[:, :count]), sigma[None, :count]
-    tied = _ties(sigma**2, count)
+    tied = ties(sigma**2, count)
     other = jnp.where(tied, 0, sigma[:, None])
     inverse_gaps = reciprocal((other - leading) * (other + leading)) * (leading > 0)
 
@@ -136,7 +136,7 @@ def singular_vectors(
     return jnp.diag(u_sigma @ z_sigma).real, u @ unit, z @ z_sigma @ unit
 
 
-def _ties(values: Array, count: int) -> Array:
+def ties(values: Array, count: int) -> Array:
     """Which of the descending values tie with each of the leading ones."""
     # A gap that is no tie is at least √ε, so dividing by it leaves half the digits.
     breaks = values[1:] < values[:-1] * (1 - epsilon(values) ** 0.5)

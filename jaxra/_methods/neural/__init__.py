@@ -1,0 +1,1 @@
+"""RDA as a linear network, trained with optax."""

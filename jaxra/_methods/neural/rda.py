@@ -1,0 +1,254 @@
+"""`neural_rda`: from tables to the network, and from its weights to a `Fit`."""
+
+import dataclasses
+import functools
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._core import checks
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    norm,
+    pad_columns,
+    precise,
+    reciprocal,
+    unit_columns,
+)
+from jaxra._core.linalg.derivatives import differentiate_as
+from jaxra._core.moments import Moments
+from jaxra._core.samples import blocks_from_tables
+from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record
+from jaxra._methods.components import Components, assemble
+from jaxra._methods.neural import stages
+from jaxra._methods.neural.network import Network
+from jaxra._methods.neural.training import Schedule, Trainer
+from jaxra._methods.pair import Pair
+from jaxra._methods.problem import Prepared, Problem
+from jaxra._methods.ridge import unregularized
+
+_STAGES = {"sequential": stages.sequential, "joint": stages.joint}
+
+
+@record
+class History:
+    """How training went, at up to 1,001 of its steps. It has no derivatives.
+
+    Attributes
+    ----------
+    steps
+        The steps recorded, from 0. In sequential training each component counts its own.
+    loss
+        (records, components): the loss on the whole sample, in units of the variance that x
+        could still predict when the component began. Joint training has one loss for all.
+    angle
+        (records, components): the angle in degrees between each latent variable and RDA's. Where
+        eigenvalues tie, and in joint training, it is the angle to RDA's subspace.
+    converged
+        Whether every final angle is within the tolerance.
+    """
+
+    steps: Array
+    loss: Array
+    angle: Array
+    converged: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "converged")
+
+
+class _Settings(NamedTuple):
+    """The options that are arrays, and broadcast against the batch."""
+
+    key: Array
+    length_penalty: Array
+    orthogonality_penalty: Array
+    tolerance: Array
+    learning_rate: Array | None
+
+
+def neural_rda(
+    x: ArrayLike,
+    y: ArrayLike,
+    n_components: int,
+    *,
+    key: Array,
+    standardize: bool | Literal["x", "y"] = False,
+    training: Literal["sequential", "joint"] = "sequential",
+    optimizer: optax.GradientTransformation | None = None,
+    learning_rate: ArrayLike | None = None,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    length_penalty: ArrayLike = 0.25,
+    orthogonality_penalty: ArrayLike = 1.0,
+    tolerance: ArrayLike = 0.05,
+    center: bool = True,
+    given: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> tuple[Fit, History]:
+    """Redundancy analysis by training a linear network from random weights.
+
+    With x whitened to z, the weights w of each component in turn minimise
+
+        E‖y − E[y zᴴ] w wᴴz‖² + ξ_N (wᴴw − 1)² + ξ_O Σⱼ |wᴴwⱼ|²,
+
+    where the wⱼ are the earlier components, and y has lost what they predict. Keys, penalties
+    and learning rates may be arrays, which broadcast against the tables' batch axes.
+
+    Parameters
+    ----------
+    x, y, standardize, center, given, dtype
+        As in `Moments.from_data`.
+    training
+        "joint" trains all components at once. That finds their subspace, and so RDA's
+        predictions, but not the single components.
+    optimizer
+        Any optax optimiser. The default is L-BFGS, or Adam if there is a `batch_size` or a
+        `learning_rate`.
+    learning_rate
+        Adam's first rate, which then falls to zero along a cosine.
+    steps
+        The most that each component may take. The default is 3,000; with batches, it is 30,000
+        or 100 epochs, whichever is more.
+    batch_size
+        How many samples each step sees, down to 1. The default is all of them.
+    length_penalty, orthogonality_penalty
+        ξ_N and ξ_O, in units of the variance that x can still predict.
+    tolerance
+        The largest angle to RDA, in degrees, that counts as converged.
+    """
+    if y is None:
+        raise ValueError("y is None. Pass the responses.")
+    moments = Moments(
+        *blocks_from_tables(x, y, given, center, standardize, dtype, keep_samples=True)
+    )
+    count = Problem.checked("neural_rda", moments, n_components).n_components
+    checks.option("training", training, tuple(_STAGES))
+    schedule = _schedule(steps, batch_size, optimizer, moments.x.factor.shape[-1])
+    if optimizer is not None and learning_rate is not None:
+        raise ValueError("learning_rate and optimizer were both passed. Give it to the optimiser.")
+    if optimizer is None and learning_rate is None and schedule.batch_size:
+        learning_rate = 0.01
+
+    numbers = {
+        "length_penalty": checks.non_negative("length_penalty", length_penalty),
+        "orthogonality_penalty": checks.non_negative(
+            "orthogonality_penalty", orthogonality_penalty
+        ),
+        "tolerance": checks.positive("tolerance", tolerance),
+    }
+    if learning_rate is not None:
+        numbers["learning_rate"] = checks.positive("learning_rate", learning_rate)
+    real = moments.x.variance.dtype
+    arrays = {name: jnp.asarray(value, real) for name, value in numbers.items()}
+    arrays["key"] = checks.random_key(key)
+    checks.common_batch({"x and y": moments.batch_shape} | {k: v.shape for k, v in arrays.items()})
+    settings = _Settings(*map(arrays.get, _Settings._fields))  # type: ignore[arg-type]
+
+    prepared = Prepared.of(moments)
+    found, history = _train(prepared, settings, count, training, schedule)
+    checks.warn_unless(
+        history.converged,
+        "neural_rda diverged, or did not come within the tolerance of RDA",
+        "See history.angle, and take more steps or change the learning rate.",
+    )
+    return _fit(prepared, found, history.converged), history
+
+
+def _schedule(
+    steps: int | None,
+    batch_size: int | None,
+    optimizer: optax.GradientTransformation | None,
+    samples: int,
+) -> Schedule:
+    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
+        raise ValueError(f"optimizer={optimizer!r} is not optax's. Pass, say, optax.adam(0.01).")
+    size = samples if batch_size is None else checks.count("batch_size", batch_size)
+    if steps is None:
+        steps = 3000 if size >= samples else max(30_000, 100 * samples // size)
+    return Schedule(checks.count("steps", steps), size if size < samples else None, optimizer)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@precise
+def _train(
+    prepared: Prepared, settings: _Settings, count: int, training: str, schedule: Schedule
+) -> tuple[Components, History]:
+    def train(prepared: Prepared, *chosen: Array) -> tuple[Components, History]:
+        key, length, orthogonality, tolerance, *learning_rate = chosen
+        x_axes, link = prepared.x_axes, prepared.link
+        # The columns of w are the whitened x. The loss is the same on y's own axes as on y.
+        y_axes, y_size = prepared.y_axes.normalized()
+        cross = adjoint(link.cosines) * y_axes.singular_values[None, :]
+        trainer = Trainer(schedule, x_axes.w * len(x_axes.w) ** 0.5, *learning_rate)
+
+        start_key, order_key = jax.random.split(key)
+        # Drawn for the variables, so that it does not depend on the signs of the axes.
+        start = jax.random.normal(start_key, (len(x_axes.u), min(count, *cross.shape)), cross.dtype)
+        start = unit_columns(adjoint(x_axes.u) @ start)
+        network = Network(cross, start[:, :0], length, orthogonality)
+        trained = _STAGES[training](trainer, network, start, link.rank, order_key)
+
+        valid = prepared.valid & (length >= 0) & (orthogonality >= 0)
+        weights, patterns, loss, angle = nan_unless(valid, [pad_columns(a, count) for a in trained])
+        found = _components(x_axes, prepared.y_axes, weights, patterns * y_size)
+        return found, History(schedule.recorded_steps, loss, angle, (angle[-1] <= tolerance).all())
+
+    prepared, settings = lax.stop_gradient((prepared, settings))
+    return prepared.map(train, *(setting for setting in settings if setting is not None))
+
+
+def _components(x_axes: Axes, y_axes: Axes, weights: Array, patterns: Array) -> Components:
+    """From the network's two layers, which refer to the axes."""
+    directions = unit_columns(patterns)
+    return Components(
+        eigenvalues=abs2(patterns).sum(0),
+        x_weights=x_axes.u @ x_axes.solve_adjoint(weights),
+        y_weights=y_axes.u @ directions,
+        x_latent=x_axes.w @ weights,
+        y_latent=y_axes.w @ (adjoint(y_axes.core) @ directions),
+    )
+
+
+@jax.jit
+@precise
+def _fit(prepared: Prepared, found: Components, converged: Array) -> Fit:
+    def fit(prepared: Prepared, found: Components, converged: Array) -> Fit:
+        x, y, _, axes, _, _ = prepared
+        found = differentiate_as(_following_rda, found, prepared, found.x_latent)
+        stability = unregularized(axes).stability_ratio()
+        result = assemble(x, y, found, len(found.eigenvalues), axes.rank, stability)
+        return nan_unless(all_finite(found), dataclasses.replace(result, converged=converged))
+
+    batch = converged.shape
+    return map_batch(fit, (prepared, found, converged), (prepared.x.batch_shape, batch, batch))
+
+
+def _following_rda(prepared: Prepared, trained: Array) -> Components:
+    """The trained latent variables as fixed combinations of RDA's, for their derivatives alone.
+
+    The minimum moves as RDA does, so there is no need to differentiate the steps that led there.
+    """
+    x, y, _, x_axes, y_axes, link = prepared
+    ridge = unregularized(x_axes)
+    pair = Pair(x.factor, y.factor, x_axes, y_axes, link)
+    rda = Problem(trained.shape[1], "svd", relative=False).solve(pair, ridge.a, ridge.b)
+    scale = reciprocal(norm(rda.x_latent, 0))[None, :]
+    mixing = lax.stop_gradient(adjoint(rda.x_latent * scale) @ trained)
+    latent = rda.x_latent * scale @ mixing
+    patterns = y.factor @ latent
+    y_weights = unit_columns(patterns)
+    return Components(
+        abs2(patterns).sum(0),
+        rda.x_weights * scale @ mixing,
+        y_weights,
+        latent,
+        adjoint(y.factor) @ y_weights,
+    )

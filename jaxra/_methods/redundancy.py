@@ -1,0 +1,44 @@
+"""The redundancy index of Stewart and Love, in both directions."""
+
+import jax
+from jax import Array
+
+from jaxra._core.block import Block, axes_of
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import abs2, precise, reciprocal
+from jaxra._core.moments import Moments, responses
+from jaxra._core.trees import all_finite, map_batch, nan_unless, record
+
+
+@record
+class Redundancy:
+    """How predictable each block is from the other. That does not show which is the cause.
+
+    Attributes
+    ----------
+    y_from_x, x_from_y
+        The share of the first block's variance that regression on the second explains.
+    """
+
+    y_from_x: Array
+    x_from_y: Array
+
+
+def redundancy_index(moments: Moments) -> Redundancy:
+    """The predictability of y from x, and of x from y.
+
+    Stewart and Love's index is that of standardised blocks: the mean of the variables' R². A block
+    with more variables predicts more by chance, and everything if it has as many as samples.
+    """
+    y, x = responses(moments, "redundancy_index"), moments.x
+    return Redundancy(_share(y, x, axes_of(x)), _share(x, y, axes_of(y)))
+
+
+@jax.jit
+@precise
+def _share(target: Block, source: Block, axes: Axes) -> Array:
+    def share(target: Block, source: Block, axes: Axes) -> Array:
+        explained = abs2(target.factor @ axes.w).sum() * reciprocal(target.variance.sum())
+        return nan_unless(all_finite((target, source, axes.core)), explained)
+
+    return map_batch(share, (target, source, axes), [target.batch_shape] * 3)

@@ -7,6 +7,7 @@ import os
 
 import jax
 
+from jaxra._batching.sparse_path import SparsePath, sparse_pca_path
 from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
@@ -17,6 +18,8 @@ from jaxra._methods.neural.rda import History, neural_rda
 from jaxra._methods.pca import pca
 from jaxra._methods.redundancy import Redundancy, redundancy_index
 from jaxra._methods.regression import regression
+from jaxra._methods.sparse.pca import SparseFit, sparse_pca
+from jaxra._methods.varimax import varimax
 from jaxra._sources.coupled import coupled_model
 from jaxra._sources.state_space import StateSpace
 
@@ -30,6 +33,8 @@ __all__ = [
     "History",
     "Moments",
     "Redundancy",
+    "SparseFit",
+    "SparsePath",
     "StateSpace",
     "Sweep",
     "cca",
@@ -41,5 +46,8 @@ __all__ = [
     "rda",
     "redundancy_index",
     "regression",
+    "sparse_pca",
+    "sparse_pca_path",
     "sweep",
+    "varimax",
 ]

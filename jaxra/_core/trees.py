@@ -67,6 +67,10 @@ def map_batch(function: Callable[..., T], args: Sequence[Any], batches: Sequence
     return jax.vmap(lambda *each: map_batch(function, each, inner), in_axes)(*args)
 
 
+def select(condition: Array, first: T, otherwise: T) -> T:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), first, otherwise)
+
+
 def all_finite(tree: Any) -> Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 

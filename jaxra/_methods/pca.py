@@ -3,6 +3,7 @@
 import functools
 
 import jax
+from jax import Array
 
 from jaxra._core.block import axes_of
 from jaxra._core.fit import Fit
@@ -30,18 +31,24 @@ def pca(moments: Moments, n_components: int) -> Fit:
 @precise
 def _pca(moments: Moments, axes: Axes, count: int) -> Fit:
     def fit(moments: Moments, axes: Axes) -> Fit:
-        x, y = moments.x, moments.y or moments.x
         variances, directions = axes.principal(min(count, len(axes.core)))
-        weights = axes.u @ directions
         latent = axes.w @ (adjoint(axes.core) @ directions)
-        if moments.y is None:
-            found = Components(variances, weights, weights, latent, latent)
-        else:
-            y_weights = unit_columns(y.factor @ unit_columns(latent))
-            found = Components(variances, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
-        stability = unregularized(axes).stability_ratio()
-        return nan_unless(
-            all_finite((x, y, axes.core)), assemble(x, y, found, count, axes.rank, stability)
-        )
+        return fit_from_x(moments, axes, variances, axes.u @ directions, latent, count)
 
     return map_batch(fit, (moments, axes), [moments.batch_shape] * 2)
+
+
+def fit_from_x(
+    moments: Moments, axes: Axes, eigenvalues: Array, weights: Array, latent: Array, count: int
+) -> Fit:
+    """Complete components that x alone has chosen. If there is no y, they predict x."""
+    x, y = moments.x, moments.y or moments.x
+    if moments.y is None:
+        found = Components(eigenvalues, weights, weights, latent, latent)
+    else:
+        y_weights = unit_columns(y.factor @ unit_columns(latent))
+        found = Components(eigenvalues, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
+    stability = unregularized(axes).stability_ratio()
+    return nan_unless(
+        all_finite((x, y, axes.core)), assemble(x, y, found, count, axes.rank, stability)
+    )

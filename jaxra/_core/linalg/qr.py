@@ -4,7 +4,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxra._core.linalg.basics import SHORT, abs2, epsilon, keep_columns, reciprocal, short_sum
+from jaxra._core.linalg.basics import (
+    SHORT,
+    abs2,
+    epsilon,
+    keep_columns,
+    reciprocal,
+    short_sum,
+    unit_columns,
+)
 from jaxra._core.linalg.derivatives import differentiate_as
 
 
@@ -47,6 +55,14 @@ def orthonormalize(a: Array, exists: Array) -> tuple[Array, Array]:
     tiny = len(a) <= SHORT and len(exists) <= SHORT // 2
     value = _gram_schmidt(frozen) if tiny else _householder(frozen, exists)
     return differentiate_as(_householder, value, a, exists)
+
+
+def repeats(a: Array) -> Array:
+    """Which columns are not zero, but lie in the span of those before them."""
+    a = unit_columns(lax.stop_gradient(a))
+    stand_ins = jnp.diag(~a.any(0)).astype(a.dtype)
+    r = jnp.linalg.qr(jnp.concatenate([a, stand_ins]), mode="r")
+    return jnp.abs(jnp.diag(r)) < epsilon(a) ** 0.75
 
 
 def _householder(a: Array, exists: Array) -> tuple[Array, Array]:

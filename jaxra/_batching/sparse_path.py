@@ -1,0 +1,109 @@
+"""Sparse PCA along a path of penalties."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import Chunks
+from jaxra._core import checks
+from jaxra._core.block import axes_of
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.moments import Moments, require_moments
+from jaxra._core.trees import describe, record
+from jaxra._methods.sparse.pca import MAX_ITERATIONS, REMEDY, Job
+
+_FIELDS = ("l1", "n_nonzero", "explained_x", "adjusted_variance", "x_weights", "converged")
+
+
+@record
+class SparsePath:
+    """Sparsity against explained variance. The fields are those of `SparseFit`.
+
+    Attributes
+    ----------
+    l1, n_nonzero, explained_x, adjusted_variance
+        Of shape (*batch, steps, components).
+    x_weights
+        Of shape (*batch, steps, variables, components).
+    converged
+        Of shape (*batch, steps).
+    """
+
+    l1: Array
+    n_nonzero: Array
+    explained_x: Array
+    adjusted_variance: Array
+    x_weights: Array
+    converged: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "n_nonzero explained_x converged")
+
+
+def sparse_pca_path(
+    moments: Moments,
+    n_components: int,
+    *,
+    l1: ArrayLike | None = None,
+    n_nonzero: ArrayLike | None = None,
+    ridge: ArrayLike | None = None,
+    tolerance: float | None = None,
+    max_iterations: int = MAX_ITERATIONS,
+    progress: bool | None = None,
+) -> SparsePath:
+    """`sparse_pca` at each step of a path, with x decomposed once.
+
+    Every step starts from PCA, so it equals the single fit.
+
+    Parameters
+    ----------
+    l1, n_nonzero
+        The path, of shape (steps,) or (steps, components). The default is 20 penalties, from
+        0.001 to 0.9 of the one at which the first principal component would vanish.
+    ridge, tolerance, max_iterations
+        As in `sparse_pca`.
+    progress
+        As in `sweep`.
+    """
+    require_moments(moments, "sparse_pca_path")
+    axes = axes_of(moments.x)
+    if l1 is None and n_nonzero is None:
+        l1 = _default_path(axes)
+    else:
+        l1, n_nonzero = _steps("l1", l1, moments), _steps("n_nonzero", n_nonzero, moments)
+    if np.ndim(ridge):
+        raise ValueError(f"ridge has shape {np.shape(ridge)}. Pass one number.")
+    job = Job.checked(
+        "sparse_pca_path", moments, n_components, l1, n_nonzero, ridge, tolerance, max_iterations
+    )
+    path, axis = job.sparsity, len(moments.batch_shape)
+
+    # One step at a time: in a batch, every step would wait for the slowest.
+    with Chunks((moments, job[1:]), len(path), "fit", progress) as chunks:
+
+        def step(indices: Array, _: int) -> dict[str, Array]:
+            fit = job._replace(sparsity=path[indices[0]]).fit(moments, axes)
+            fields = {name: jnp.expand_dims(getattr(fit, name), axis) for name in _FIELDS}
+            return chunks.done(fields, 1)
+
+        result = SparsePath(**chunks.map(step, len(path), 1, axis))
+    checks.warn_unless(result.converged, "sparse_pca_path did not converge at every step", REMEDY)
+    return result
+
+
+def _steps(name: str, value: ArrayLike | None, moments: Moments) -> Array | np.ndarray | None:
+    """The path on an axis before the batch, so that the two never broadcast."""
+    if value is None:
+        return None
+    path = checks.numbers(name, value, real=True)
+    if path.ndim not in (1, 2) or path.size == 0:
+        raise ValueError(f"{name} has shape {path.shape}. Pass (steps,) or (steps, components).")
+    return path.reshape(len(path), *[1] * len(moments.batch_shape), -1)
+
+
+def _default_path(axes: Axes) -> Array:
+    # With v the first principal component, b = 0 is a minimum once l1 reaches 2 max |S v|.
+    top = 2 * axes.core[..., :1, 0].real ** 2 * jnp.abs(axes.u[..., :1]).max(-2)
+    return jax.lax.stop_gradient(jnp.stack([share * top for share in np.geomspace(1e-3, 0.9, 20)]))

@@ -1,0 +1,53 @@
+"""Orthonormal columns that maximise something, as in sparse PCA and varimax."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, norm
+from jaxra._core.linalg.svd import svd
+
+Map = Callable[[Array], Array]
+
+
+def nearest_frame(m: Array, previous: Array) -> Array:
+    """The orthonormal A that maximises Re tr Aᴴm. Where a column of m is zero, so is A's."""
+    size = norm(m, 0)
+    # If m's columns are dependent, this decides what they leave open. It moves no fixed point.
+    u, _, v = svd(m + epsilon(m) ** 0.75 * size[None, :] * previous, (size > 0).sum())
+    return keep_columns(u @ adjoint(v), size > 0)
+
+
+def stationary_frame(ascent: Map, frame: Array) -> Array:
+    """Give derivatives to a known solution of A = nearest_frame(ascent(A))."""
+    frame = lax.stop_gradient(frame)
+    live = norm(frame, 0) > 0
+
+    def residual(a: Array) -> Array:
+        m = ascent(a)
+        image = adjoint(a) @ m
+        tangential = m - a @ (image + adjoint(image)) / 2
+        if jnp.iscomplexobj(a):  # Nothing else fixes each column's phase.
+            turn = (frame.conj() * a).sum(0).imag * lax.stop_gradient(norm(m, 0))
+            tangential += 1j * frame * turn[None, :]
+        return jnp.where(live[None, :], tangential, a)
+
+    return lax.custom_root(residual, frame, lambda _, known: known, _solve_dense)
+
+
+def _solve_dense(apply: Map, b: Array) -> Array:
+    """Solve apply(x) = b, for a map that need be linear only over the reals."""
+
+    def flatten(a: Array) -> Array:
+        return jnp.stack([a.real, a.imag]).ravel() if jnp.iscomplexobj(b) else a.ravel()
+
+    def unflatten(a: Array) -> Array:
+        return lax.complex(*a.reshape(2, *b.shape)) if jnp.iscomplexobj(b) else a.reshape(b.shape)
+
+    rhs = flatten(b)
+    columns = jax.vmap(lambda unit: flatten(apply(unflatten(unit))))(
+        jnp.eye(len(rhs), dtype=rhs.dtype)
+    )
+    return unflatten(jnp.linalg.solve(columns.T, rhs))

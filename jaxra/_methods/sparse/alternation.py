@@ -1,0 +1,164 @@
+"""Zou, Hastie and Tibshirani's alternation between sparse weights B and an orthonormal frame A.
+
+A lies in the range of S, so it is held along the axes, and S is never formed.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import adjoint, norm
+from jaxra._core.linalg.derivatives import differentiate_as
+from jaxra._core.linalg.frames import nearest_frame, stationary_frame
+from jaxra._core.linalg.qr import repeats
+from jaxra._core.trees import select
+from jaxra._methods.sparse.elastic_net import ElasticNet
+from jaxra._methods.sparse.gram import Gram
+from jaxra._methods.sparse.thresholding import Thresholding
+
+# There are many local minima. Until this iteration the steps are exactly the published ones.
+PATIENCE = 512
+LAST_CHANCE = 2048  # A count that has not settled by now is taken to be in a slow cycle.
+
+
+class Penalties(NamedTuple):
+    """Either a threshold or a count for each component, and a ridge unless it is infinite."""
+
+    threshold: Array | None
+    count: Array | None
+    ridge: Array | None
+
+
+class Solution(NamedTuple):
+    weights: Array
+    thresholds: Array
+    converged: Array
+    iterations: Array
+
+
+class _Cycles(NamedTuple):
+    """Watches for an iteration that goes in circles, over windows that double in length.
+
+    A count moves the thresholds at each step, so nothing has to decrease, and cycles are common.
+    """
+
+    anchor: Array  # The frame when this window began.
+    travelled: Array
+    travelled_before: Array
+    found: Array
+
+    def after(self, iterations: Array, frame: Array, change: Array) -> "_Cycles":
+        travelled = self.travelled + change
+        circles = (travelled > self.travelled_before) & (
+            _distance(frame, self.anchor) < travelled / 4
+        )
+        found = circles & (iterations >= PATIENCE) | (iterations >= LAST_CHANCE)
+        window_ends = iterations & (iterations - 1) == 0
+        fresh = _Cycles(frame, jnp.zeros_like(change), travelled, self.found | found)
+        return select(window_ends, fresh, self._replace(travelled=travelled))
+
+
+class _State(NamedTuple):
+    frame: Array
+    ahead: Array  # The frame with momentum added: where the next step starts.
+    run: Array  # How many steps the momentum has built up for.
+    supports: Any  # Each solver's own state.
+    cycles: _Cycles
+    relaxed: Array
+    change: Array
+    solved: Array
+    iterations: Array
+
+
+class Alternation(NamedTuple):
+    axes: Axes
+    penalties: Penalties
+    room: int  # The most non-zeros that a component can have.
+
+    def solve(self, count: int, tolerance: Array, max_iterations: Array) -> Solution:
+        frozen = Alternation(*lax.stop_gradient((self.axes, self.penalties)), self.room)
+        state, (weights, thresholds) = frozen._iterate(count, tolerance, max_iterations)
+
+        def smooth(axes: Axes, penalties: Penalties, state: _State) -> tuple[Array, Array]:
+            return Alternation(axes, penalties, self.room)._following(state)
+
+        found = differentiate_as(smooth, (weights.T, thresholds), self.axes, self.penalties, state)
+        return Solution(*found, state.solved & (state.change <= tolerance), state.iterations)
+
+    def _iterate(self, count: int, tolerance: Array, max_iterations: Array) -> tuple[_State, Any]:
+        covariances = self.axes.u * self.axes.singular_values[None, :] ** 2
+        by_count = self.penalties.count is not None
+
+        def iterate(carried: tuple[_State, Any]) -> tuple[_State, Any]:
+            state, _ = carried
+            relaxed, c = state.relaxed, (covariances @ state.ahead).T
+            supports, solved = self._each("update", relaxed, c, state.supports)
+            weights, thresholds = self._each("weights", relaxed, c, supports)
+            frame = nearest_frame(adjoint(covariances) @ weights.T, state.frame)
+
+            # A small penalty turns the frame very slowly. Nesterov's momentum, started afresh
+            # whenever it points uphill, needs only the square root of the steps.
+            step, moved = frame - state.ahead, frame - state.frame
+            descends = state.iterations >= PATIENCE
+            run = jnp.where(descends & ((step.conj() * moved).real.sum() > 0), state.run + 1, 0)
+            change, iterations = _distance(frame, state.ahead), state.iterations + 1
+            ahead, cycles = frame + run / (run + 3) * moved, state.cycles
+            if by_count:
+                # Leave a cycle at a step whose components are distinct: keep their variables and
+                # drop the penalty. From there each step is a descent, and the count stays exact.
+                cycles = cycles.after(iterations, frame, change)
+                distinct = ~repeats(adjoint(self.axes.u) @ weights.T).any()
+                relaxed |= cycles.found & (distinct | (iterations > 2 * LAST_CHANCE))
+            state = _State(
+                frame, ahead, run, supports, cycles, relaxed, change, solved.all(), iterations
+            )
+            return state, (weights, thresholds)
+
+        def unfinished(carried: tuple[_State, Any]) -> Array:
+            state, _ = carried
+            return (state.change > tolerance) & state.solved & (state.iterations < max_iterations)
+
+        frame = self.axes.principal(count)[1]
+        c, zero, no = (covariances @ frame).T, jnp.zeros((), frame.real.dtype), jnp.array(False)
+        cycles, supports = _Cycles(frame, zero, zero, no), self._each("start", no, c)
+        start = _State(frame, frame, zero, supports, cycles, no, zero + jnp.inf, ~no, jnp.int32(0))
+        return lax.while_loop(unfinished, iterate, (start, (c, c[:, 0].real)))
+
+    def _following(self, state: _State) -> tuple[Array, Array]:
+        """Weights and thresholds as smooth functions, from the equations that hold at the end."""
+        u, core = self.axes.u, self.axes.core
+        covariances, relaxed = u @ core @ adjoint(core), state.relaxed
+        supports = self._each("refreshed", relaxed, state.supports)
+
+        def solution(frame: Array) -> tuple[Array, Array]:
+            weights, thresholds = self._each("weights", relaxed, (covariances @ frame).T, supports)
+            return weights.T, thresholds
+
+        # With no penalty at all, any rotation is as good. The result is then the start, PCA.
+        threshold, count, _ = self.penalties
+        free = (threshold == 0).all() if count is None else (count >= len(u)).all()
+        start = self.axes.principal(state.frame.shape[1])[1]
+        frame = stationary_frame(
+            lambda a: adjoint(covariances) @ solution(a)[0], state.frame * ~free
+        )
+        return solution(frame + free * start)
+
+    def _each(self, method: str, relaxed: Array, *args: Any) -> Any:
+        """Call a method of each component's solver. The arguments have components first."""
+        threshold, count, ridge = self.penalties
+
+        def call(threshold: Array | None, count: Array | None, *args: Any) -> Any:
+            solver: Thresholding | ElasticNet = Thresholding(threshold, count, relaxed)
+            if ridge is not None:
+                gram = Gram.of(self.axes.u @ self.axes.core, ridge, self.room)
+                solver = ElasticNet(gram, threshold, count, relaxed)
+            return getattr(solver, method)(*args)
+
+        return jax.vmap(call)(threshold, count, *args)
+
+
+def _distance(a: Array, b: Array) -> Array:
+    return norm(a - b, 0).max()

@@ -1,0 +1,128 @@
+"""Varimax rotation of principal components."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxra._core import checks
+from jaxra._core.block import axes_of
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import abs2, adjoint, epsilon, norm, precise, reciprocal
+from jaxra._core.linalg.derivatives import differentiate_as
+from jaxra._core.linalg.frames import stationary_frame
+from jaxra._core.linalg.qr import orthonormalize
+from jaxra._core.moments import Moments, require_moments
+from jaxra._core.trees import map_batch
+from jaxra._methods.components import component_count
+from jaxra._methods.pca import fit_from_x
+
+
+def varimax(
+    moments: Moments, n_components: int, *, normalize: bool = True, max_iterations: int = 1000
+) -> Fit:
+    """PCA, rotated so that each pattern is large on a few variables and small on the rest.
+
+    The rotation maximises the variance of the squared `x_patterns` (Kaiser, 1958). The latent
+    variables stay uncorrelated, and together explain what PCA's do. Each of the `eigenvalues` is
+    the variance that one explains, in descending order.
+
+    Parameters
+    ----------
+    normalize
+        Kaiser's normalisation, which gives every variable the same say in the rotation.
+    max_iterations
+        The most sweeps over all pairs of components.
+    """
+    require_moments(moments, "varimax")
+    count = component_count(n_components, moments.x.n_variables, "the number of x variables")
+    checks.option("normalize", normalize, (True, False))
+    limit = checks.count("max_iterations", max_iterations)
+    fit = _varimax(moments, axes_of(moments.x), count, bool(normalize), limit)
+    checks.warn_unless(fit.converged, "varimax did not converge", "Raise max_iterations.")
+    return fit
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+@precise
+def _varimax(moments: Moments, axes: Axes, count: int, normalize: bool, limit: Array) -> Fit:
+    def fit(moments: Moments, axes: Axes) -> Fit:
+        variances, directions = axes.principal(min(count, len(axes.core)))
+        # Through QR the latent variables stay orthonormal, derivatives included, at a tie.
+        latent, mixing = orthonormalize(adjoint(axes.core) @ directions, variances > 0)
+        patterns = axes.u @ (axes.core @ latent)
+
+        size = norm(patterns, 1)
+        # A variable that the components leave out has only rounding error to normalise.
+        counts = size > epsilon(size) ** 0.75 * norm(moments.x.factor, 1)
+        scale = reciprocal(size * counts) if normalize else reciprocal(size.max(keepdims=True))
+        rotation, converged = _rotation(patterns * scale[:, None], limit)
+
+        explained = abs2(patterns @ rotation).sum(0)
+        order = jnp.argsort(-explained)
+        rotation = rotation[:, order]
+        weights, latent = axes.u @ (directions @ mixing @ rotation), axes.w @ (latent @ rotation)
+        result = fit_from_x(moments, axes, explained[order], weights, latent, count)
+        return dataclasses.replace(result, converged=result.converged & converged)
+
+    return map_batch(fit, (moments, axes), [moments.batch_shape] * 2)
+
+
+def _rotation(patterns: Array, limit: Array) -> tuple[Array, Array]:
+    """Turn one pair of columns at a time to its best angle.
+
+    Unlike a gradient method, this leaves the stationary point where symmetric designs start.
+    """
+    frozen, count = lax.stop_gradient(patterns), patterns.shape[1]
+    live = frozen.any(0)
+
+    def turn(state: tuple[Array, Array], pair: Array) -> tuple[tuple[Array, Array], Array]:
+        plane, moves = _best_turn(state[0][:, pair], live[pair].all())
+        turned, rotation = (a.at[:, pair].set(a[:, pair] @ plane) for a in state)
+        return (turned, rotation), moves
+
+    def sweep(state: tuple) -> tuple:
+        matrices, moves = lax.scan(turn, state[0], np.transpose(np.triu_indices(count, 1)))
+        return matrices, moves.any(), state[2] + 1
+
+    start = (frozen, jnp.diag(live).astype(frozen.dtype)), jnp.array(True), 0
+    (_, rotation), moving, _ = lax.while_loop(lambda s: s[1] & (s[2] < limit), sweep, start)
+    return differentiate_as(_following, rotation, patterns, rotation), ~moving
+
+
+def _best_turn(pair: Array, allowed: Array) -> tuple[Array, Array]:
+    """The best unitary 2 × 2 matrix for two columns, and whether it is worth applying.
+
+    Mixing the columns rotates each variable's point (|a|² − |b|², 2 Re a̅b, 2 Im a̅b). The
+    criterion is the variance of the first coordinate, so that must become the principal axis.
+    """
+    a, b = pair.T
+    product = 2 * a.conj() * b
+    points = jnp.stack([abs2(a) - abs2(b), product.real, product.imag])
+    points = points if jnp.iscomplexobj(pair) else points[:2]
+    centred = points - points.mean(1, keepdims=True)
+    scatter = centred @ centred.T
+    values, vectors = jnp.linalg.eigh(scatter)
+    least = epsilon(scatter) ** 0.8 * (points**2).sum()
+    moves = allowed & (values[-1] - scatter[0, 0] + norm(scatter[0, 1:], 0) > least)
+
+    axis = vectors[:, -1] * jnp.where(vectors[0, -1] < 0, -1, 1)
+    cos = jnp.sqrt((1 + axis[0]) / 2)
+    sin = (lax.complex(axis[1], -axis[2]) if jnp.iscomplexobj(pair) else axis[1]) / (2 * cos)
+    plane = jnp.array([[cos, -sin.conj()], [sin, cos]])
+    return jnp.where(moves, plane, jnp.eye(2, dtype=pair.dtype)), moves
+
+
+def _following(patterns: Array, rotation: Array) -> Array:
+    def ascent(rotation: Array) -> Array:
+        turned = patterns @ rotation
+        # Any multiple of the rotation may be added. This one keeps the equations regular where
+        # a pattern is as flat as it can be.
+        squares = abs2(turned) - abs2(turned).mean(0, keepdims=True)
+        return adjoint(patterns) @ (turned * squares) + rotation
+
+    return stationary_frame(ascent, rotation)

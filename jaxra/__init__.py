@@ -7,13 +7,18 @@ import os
 
 import jax
 
+from jaxra import bases
 from jaxra._batching.sparse_path import SparsePath, sparse_pca_path
 from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
+from jaxra._inference.residuals import ResidualTest, durbin_watson, ljung_box, moran
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
+from jaxra._methods.gls.correlation import AR1, Exponential
+from jaxra._methods.gls.fitting import gls
+from jaxra._methods.gls.result import GLSFit
 from jaxra._methods.neural.rda import History, neural_rda
 from jaxra._methods.pca import pca
 from jaxra._methods.redundancy import Redundancy, redundancy_index
@@ -28,18 +33,27 @@ if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
 
 __all__ = [
+    "AR1",
     "ConvergenceWarning",
+    "Exponential",
     "Fit",
+    "GLSFit",
     "History",
     "Moments",
     "Redundancy",
+    "ResidualTest",
     "SparseFit",
     "SparsePath",
     "StateSpace",
     "Sweep",
+    "bases",
     "cca",
     "coupled_model",
     "crpls",
+    "durbin_watson",
+    "gls",
+    "ljung_box",
+    "moran",
     "neural_rda",
     "pca",
     "pls",

@@ -73,8 +73,8 @@ def sparse_pca_path(
         l1 = _default_path(axes)
     else:
         l1, n_nonzero = _steps("l1", l1, moments), _steps("n_nonzero", n_nonzero, moments)
-    if np.ndim(ridge):
-        raise ValueError(f"ridge has shape {np.shape(ridge)}. Pass one number.")
+    if ridge is not None and np.ndim(ridge):
+        raise ValueError(f"ridge has shape {jnp.asarray(ridge).shape}. Pass one number.")
     job = Job.checked(
         "sparse_pca_path", moments, n_components, l1, n_nonzero, ridge, tolerance, max_iterations
     )

@@ -104,12 +104,12 @@ def matrix(name: str, value: Any, *, square: bool = False) -> Array | np.ndarray
     return array
 
 
-def count(name: str, value: Any) -> int:
-    """A positive Python integer."""
+def count(name: str, value: Any, least: int = 1) -> int:
+    """A Python integer, which is positive unless `least` is 0."""
     if is_traced(value):
         raise ValueError(f"{name} sets a shape, so it cannot be traced. Mark it static under jit.")
-    if np.ndim(value) or not np.issubdtype(np.asarray(value).dtype, np.integer) or value < 1:
-        raise ValueError(f"{name}={value!r} must be a positive integer.")
+    if np.ndim(value) or not np.issubdtype(np.asarray(value).dtype, np.integer) or value < least:
+        raise ValueError(f"{name}={value!r} must be a positive integer{'' if least else ' or 0'}.")
     return int(value)
 
 

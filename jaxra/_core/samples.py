@@ -13,7 +13,7 @@ from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
-from jaxra._core.tables import as_table, column_rounding, require_equal_rows
+from jaxra._core.tables import as_table, column_rounding, require_equal_rows, squarable
 from jaxra._core.trees import (
     all_finite,
     is_traced,
@@ -62,14 +62,9 @@ def blocks_from_tables(
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _read(table: Array, rounding: Array, center: bool, dtype: np.dtype) -> tuple[Block, Array]:
-    limits = jnp.finfo(dtype)
-
     def read(table: Array) -> tuple[Block, Array]:
         block = Block.from_table(table, rounding, center, dtype)
-        peak = jnp.abs(table.astype(block.frame.mean.dtype)).max(0)
-        # Sums of squares need some room at either end.
-        fits = (peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10)
-        in_range = (fits | (peak == 0)).all() & all_finite(block)
+        in_range = squarable(table, dtype) & all_finite(block)
         return nan_unless(in_range, block), in_range
 
     return map_batch(read, [table], [table.shape[:-2]])

@@ -25,6 +25,13 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.maximum(each, checks.rounding(table.dtype)), table.shape[-1:])
 
 
+def squarable(table: Array, dtype: np.dtype) -> Array:
+    """Whether sums of squares of each column have room in the type, at either end."""
+    limits = jnp.finfo(dtype)
+    peak = jnp.abs(table.astype(jnp.promote_types(table.dtype, dtype))).max(0)
+    return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
+
+
 def require_equal_rows(tables: dict[str, Array | np.ndarray]) -> None:
     rows = {name: table.shape[-2] for name, table in tables.items()}
     if len(set(rows.values())) > 1:

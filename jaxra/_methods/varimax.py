@@ -5,7 +5,6 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
 from jaxra._core import checks
@@ -86,7 +85,7 @@ def _rotation(patterns: Array, limit: Array) -> tuple[Array, Array]:
         return (turned, rotation), moves
 
     def sweep(state: tuple) -> tuple:
-        matrices, moves = lax.scan(turn, state[0], np.transpose(np.triu_indices(count, 1)))
+        matrices, moves = lax.scan(turn, state[0], jnp.stack(jnp.triu_indices(count, 1), axis=1))
         return matrices, moves.any(), state[2] + 1
 
     start = (frozen, jnp.diag(live).astype(frozen.dtype)), jnp.array(True), 0

@@ -28,7 +28,7 @@ class Penalties(NamedTuple):
     """Either a threshold or a count for each component, and a ridge unless it is infinite."""
 
     threshold: Array | None
-    count: Array | None
+    nonzeros: Array | None
     ridge: Array | None
 
 
@@ -90,7 +90,7 @@ class Alternation(NamedTuple):
 
     def _iterate(self, count: int, tolerance: Array, max_iterations: Array) -> tuple[_State, Any]:
         covariances = self.axes.u * self.axes.singular_values[None, :] ** 2
-        by_count = self.penalties.count is not None
+        by_count = self.penalties.nonzeros is not None
 
         def iterate(carried: tuple[_State, Any]) -> tuple[_State, Any]:
             state, _ = carried
@@ -139,7 +139,7 @@ class Alternation(NamedTuple):
 
         # With no penalty at all, any rotation is as good. The result is then the start, PCA.
         threshold, count, _ = self.penalties
-        free = (threshold == 0).all() if count is None else (count >= len(u)).all()
+        free = jnp.all(threshold == 0 if count is None else count >= len(u))
         start = self.axes.principal(state.frame.shape[1])[1]
         frame = stationary_frame(
             lambda a: adjoint(covariances) @ solution(a)[0], state.frame * ~free

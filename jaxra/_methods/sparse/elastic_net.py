@@ -36,14 +36,14 @@ class _Event(NamedTuple):
 
 
 class ElasticNet(NamedTuple):
-    """Stops at t = `threshold`, or lowers t for as long as `count` variables are enough.
+    """Stops at t = `threshold`, or lowers t for as long as `nonzeros` variables are enough.
 
     Once `relaxed`, a count keeps the variables that it has, at t = 0.
     """
 
     gram: Gram
     threshold: Array | None
-    count: Array | None
+    nonzeros: Array | None
     relaxed: Array
 
     def start(self, c: Array) -> Support:
@@ -53,7 +53,7 @@ class ElasticNet(NamedTuple):
     def update(self, c: Array, previous: Support) -> tuple[Support, Array]:
         """Return the support for this c, and whether it was found."""
         top = jnp.abs(c).max()
-        if self.count is None:
+        if self.nonzeros is None:
             assert self.threshold is not None
             # From nothing, the signs change least often if the threshold falls from above.
             begins = jnp.where(previous.c.any(), self.threshold, top)
@@ -63,7 +63,9 @@ class ElasticNet(NamedTuple):
         # from above: from the last walk's waypoint if that is still well short, or else from zero.
         signs, t = previous.waypoint
         above = self.refreshed(previous._replace(signs=signs))
-        short = self._replace(count=self.count - RUN_UP // 2, relaxed=self.relaxed | ~signs.any())
+        short = self._replace(
+            nonzeros=self.nonzeros - RUN_UP // 2, relaxed=self.relaxed | ~signs.any()
+        )
         above, moved = short._walk(above, c, t, t)
         usable = moved & signs.any() & ~above.rival.any()
         above = select(usable, above, self.start(c)._replace(c=c))
@@ -101,21 +103,21 @@ class ElasticNet(NamedTuple):
             support, event, steps = state
             signs = support.signs.at[event.variable].set(event.sign)
             support = self.refreshed(support._replace(signs=signs))
-            if self.count is not None:
+            if self.nonzeros is not None:
                 here = signs, begins + event.time * (ends - begins)
-                early = jnp.count_nonzero(signs) <= self.count - RUN_UP
+                early = jnp.count_nonzero(signs) <= self.nonzeros - RUN_UP
                 support = support._replace(waypoint=select(early, here, support.waypoint))
             return support, self._next(support, c, t, event.time), steps + 1
 
         first = self._next(support, c, t, jnp.zeros_like(begins))
         support, event, steps = lax.while_loop(unfinished, step, (support, first, 0))
         rival = jnp.zeros_like(target).at[event.variable].set(event.sign * jnp.isfinite(event.time))
-        return support._replace(c=target, rival=rival), steps < limit
+        return support._replace(c=target, rival=rival), jnp.less(steps, limit)
 
     def _is_full(self, support: Support) -> Array:
-        if self.count is None:
+        if self.nonzeros is None:
             return jnp.array(False)
-        return jnp.count_nonzero(support.signs) >= self.count
+        return jnp.count_nonzero(support.signs) >= self.nonzeros
 
     def _next(self, support: Support, c: Array, t: Array, now: Array) -> _Event:
         signs, active = support.signs[:, None], support.signs != 0

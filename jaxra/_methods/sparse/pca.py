@@ -1,5 +1,6 @@
 """`sparse_pca`: its options and its result."""
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -110,7 +111,7 @@ REMEDY = "Raise max_iterations, or change the penalty or the ridge."
 class Plan(NamedTuple):
     """The options that fix the compiled program."""
 
-    count: int
+    n_components: int
     room: int
     soft: bool
 
@@ -199,7 +200,7 @@ def _fit(
 ) -> SparseFit:
     def fit(moments: Moments, axes: Axes, sparsity: Array, ridge: Array | None) -> SparseFit:
         valid = all_finite((moments.x, moments.y, axes.core, sparsity, ridge))
-        count = min(plan.count, len(axes.core))
+        count = min(plan.n_components, len(axes.core))
         unit_axes, size = axes.normalized()
         if jnp.issubdtype(sparsity.dtype, jnp.integer):
             valid &= ((sparsity >= 1) & (sparsity <= len(axes.u))).all()
@@ -215,7 +216,7 @@ def _fit(
         alternation = Alternation(unit_axes, penalties, plan.room)
         solution = alternation.solve(count, tolerance, max_iterations * valid)
         solution = solution._replace(thresholds=solution.thresholds * size**2)
-        result = _summarize(moments, axes, solution, plan.count)
+        result = _summarize(moments, axes, solution, plan.n_components)
         return nan_unless(valid & all_finite(solution), result)
 
     own = moments.batch_shape
@@ -239,8 +240,9 @@ def _summarize(moments: Moments, axes: Axes, solution: Solution, count: int) -> 
     adjusted = abs2((orthonormalize(latent, exists)[0].conj() * latent).sum(0))
 
     fit = fit_from_x(moments, axes, adjusted, weights, latent, count)
+    fit = dataclasses.replace(fit, converged=solution.converged)
     return SparseFit(
-        **vars(fit) | {"converged": solution.converged},
+        **vars(fit),
         adjusted_variance=fit.eigenvalues * reciprocal(x.variance.sum()),
         n_nonzero=pad_columns(jnp.count_nonzero(weights, axis=0), count),
         l1=pad_columns(2 * solution.thresholds, count),

@@ -9,22 +9,23 @@ from jaxra._core.linalg.basics import abs2, epsilon, reciprocal, root
 
 
 class Thresholding(NamedTuple):
-    """Shrinks the covariances c = S a towards zero, by `threshold` or until `count` are left.
+    """Shrinks the covariances c = S a towards zero, by `threshold` or until `nonzeros` are left.
 
     Its state is the mask of the variables that are kept. It has the methods of `ElasticNet`.
     """
 
     threshold: Array | None
-    count: Array | None
+    nonzeros: Array | None
     relaxed: Array
 
     def start(self, c: Array) -> Array:
         return jnp.zeros(len(c), bool)
 
     def update(self, c: Array, kept: Array) -> tuple[Array, Array]:
-        if self.count is None:
+        if self.nonzeros is None:
+            assert self.threshold is not None
             return jnp.abs(c) > self.threshold, jnp.array(True)
-        return jnp.where(self.relaxed, kept, _largest(jnp.abs(c), self.count, kept)), jnp.array(
+        return jnp.where(self.relaxed, kept, _largest(jnp.abs(c), self.nonzeros, kept)), jnp.array(
             True
         )
 

@@ -1,0 +1,40 @@
+"""Checking and factoring the positive-definite matrices that users pass."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxra._core import checks
+from jaxra._core.linalg.basics import adjoint, precise, reciprocal
+from jaxra._core.trees import nan_unless
+
+
+def cholesky_root(name: str, value: Any, dtype: np.dtype, remedy: str) -> Array:
+    """The lower Cholesky factor. `remedy` is for a matrix that has none."""
+    matrix = checks.matrix(name, value, square=True)
+    rounding = max(checks.rounding(matrix.dtype), checks.rounding(dtype))
+    root, symmetric, definite = _cholesky(matrix.astype(dtype), rounding)
+    checks.require(
+        symmetric, f"{name} is not symmetric (Hermitian)", "Average it with its transpose."
+    )
+    checks.require(definite, f"{name} is singular, or not positive definite", remedy)
+    return root
+
+
+@functools.partial(jax.jit, static_argnums=1)
+@precise
+def _cholesky(matrix: Array, rounding: float) -> tuple[Array, Array, Array]:
+    frozen = lax.stop_gradient(matrix)
+    inverse_scale = reciprocal(jnp.sqrt(jnp.abs(jnp.linalg.diagonal(frozen))))
+    scaled = frozen * inverse_scale[..., :, None] * inverse_scale[..., None, :]
+    symmetric = (jnp.abs(scaled - adjoint(scaled)) <= rounding**0.5).all((-2, -1))
+    # Rounding can leave a singular matrix with a Cholesky factor, and even with fair pivots.
+    values = jnp.linalg.eigvalsh(scaled)
+    definite = values[..., 0] > 4 * rounding * jnp.maximum(values[..., -1], matrix.shape[-1] ** 0.5)
+    root = jnp.linalg.cholesky(matrix)
+    definite &= jnp.isfinite(root).all((-2, -1))
+    return nan_unless(symmetric & definite, root), symmetric, definite

@@ -1,0 +1,221 @@
+"""Tests of whether a `gls` fit's residuals are as its model says.
+
+Residuals are not the noise: a fit takes some of it away, and leaves the rest correlated. So each
+p-value comes from simulated noise that has been through the same fit.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import CHUNK_BYTES, Chunks
+from jaxra._core import checks
+from jaxra._core.linalg.basics import epsilon, precise
+from jaxra._core.points import as_points, distances
+from jaxra._core.trees import map_batch, record
+from jaxra._methods.gls.result import GLSFit, residuals_of_noise
+from jaxra._methods.gls.solve import working_numbers
+
+Alternative = Literal["two-sided", "positive", "negative"]
+# From (points, vectors) residuals and one more argument to a number for each vector.
+Statistic = Callable[[Array, Any], Array]
+
+
+@record
+class ResidualTest:
+    """One value for each of the fit's vectors, or NaN where its residuals are all zero.
+
+    Attributes
+    ----------
+    statistic
+        Of the whitened residuals.
+    p_value
+        (1 + the simulations that are at least as extreme) / (1 + all simulations).
+    """
+
+    statistic: Array
+    p_value: Array
+
+
+def durbin_watson(
+    fit: GLSFit,
+    *,
+    key: Array,
+    alternative: Alternative = "two-sided",
+    n_simulations: int = 999,
+    progress: bool | None = None,
+) -> ResidualTest:
+    """Test for correlation between successive residuals, by Σ (eₜ − eₜ₋₁)² / Σ eₜ².
+
+    `alternative` is the sign of the correlation to look for. A positive one lowers the statistic.
+    """
+    _require_fit(fit, "durbin_watson")
+    tail = _tail(alternative, positive="lower", negative="upper")
+    return _test(fit, _durbin_watson, None, tail, key, n_simulations, progress)
+
+
+def ljung_box(
+    fit: GLSFit, lags: int, *, key: Array, n_simulations: int = 999, progress: bool | None = None
+) -> ResidualTest:
+    """Test for correlation at any lag up to `lags`, by n (n + 2) Σ rₖ² / (n − k)."""
+    points, lags = _require_fit(fit, "ljung_box"), checks.count("lags", lags)
+    if lags >= points:
+        raise ValueError(f"lags={lags} must be less than {points}, the number of points.")
+    return _test(fit, _ljung_box, jnp.arange(1, lags + 1), "upper", key, n_simulations, progress)
+
+
+def moran(
+    fit: GLSFit,
+    points: ArrayLike | None = None,
+    *,
+    key: Array,
+    weights: ArrayLike | None = None,
+    n_neighbors: int = 4,
+    alternative: Alternative = "two-sided",
+    n_simulations: int = 999,
+    progress: bool | None = None,
+) -> ResidualTest:
+    """Test for correlation in space, by Moran's I = (n / Σ W) eᵀW e / eᵀe of the centred residuals.
+
+    Parameters
+    ----------
+    points, n_neighbors
+        Coordinates, as for `Exponential`. Each row of W then averages over a point's nearest
+        neighbours, and over any that are as near as the last.
+    weights
+        W itself, in place of the points. Its diagonal is ignored.
+    """
+    size = _require_fit(fit, "moran")
+    if (points is None) == (weights is None):
+        raise ValueError("moran needs either points or weights, and not both. Pass one.")
+    if weights is None:
+        count = min(checks.count("n_neighbors", n_neighbors), size - 1)
+        places = as_points("points", points)
+        if len(places) != size:
+            raise ValueError(f"points has {len(places)} rows, but the fit has {size} points.")
+        matrix = _neighbors(places, count)
+    else:
+        matrix = jnp.asarray(checks.non_negative("weights", weights))
+        if matrix.shape != (size, size):
+            raise ValueError(f"weights has shape {matrix.shape}, but the fit has {size} points.")
+    matrix = jnp.fill_diagonal(matrix.astype(fit.sigma.dtype), 0, inplace=False)
+    checks.require(
+        matrix.any(), "weights is zero off its diagonal", "Give some points a neighbour."
+    )
+    tail = _tail(alternative, positive="upper", negative="lower")
+    return _test(fit, _moran, matrix, tail, key, n_simulations, progress)
+
+
+def _durbin_watson(e: Array, _: None) -> Array:
+    return (jnp.diff(e, axis=0) ** 2).sum(0) / (e**2).sum(0)
+
+
+def _ljung_box(e: Array, lags: Array) -> Array:
+    n, e = len(e), e - e.mean(0, keepdims=True)
+    padded = jnp.pad(e, [(0, len(lags)), (0, 0)])
+
+    def term(lag: Array) -> Array:
+        return (e * lax.dynamic_slice_in_dim(padded, lag, n)).sum(0) ** 2 / (n - lag)
+
+    return n * (n + 2.0) * lax.map(term, lags).sum(0) / (e**2).sum(0) ** 2
+
+
+def _moran(e: Array, weights: Array) -> Array:
+    e = e - e.mean(0, keepdims=True)
+    return len(e) / weights.sum() * (e * (weights @ e)).sum(0) / (e**2).sum(0)
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _neighbors(points: Array, count: int) -> Array:
+    apart = jnp.fill_diagonal(distances(points), jnp.inf, inplace=False)
+    # On a grid several are equally near, and rounding must not choose between them.
+    reach = -lax.top_k(-apart, count)[0][:, -1:] * (1 + epsilon(apart) ** 0.3)
+    near = apart <= reach
+    return near / near.sum(1, keepdims=True).astype(apart.dtype)
+
+
+def _require_fit(fit: Any, user: str) -> int:
+    """Return the number of points."""
+    if not isinstance(fit, GLSFit):
+        raise ValueError(f"{user} takes the result of jaxra.gls, but got {type(fit).__name__}.")
+    points, terms = fit._design.shape[-2:]
+    if points < terms + 2:
+        raise ValueError(f"{terms} terms on {points} points leave no residuals to test. Use fewer.")
+    return points
+
+
+def _tail(alternative: str, *, positive: str, negative: str) -> str:
+    tails = {"two-sided": "both", "positive": positive, "negative": negative}
+    checks.option("alternative", alternative, tuple(tails))
+    return tails[alternative]
+
+
+def _test(
+    fit: GLSFit,
+    statistic: Statistic,
+    argument: Any,
+    tail: str,
+    key: Array,
+    n_simulations: int,
+    progress: bool | None,
+) -> ResidualTest:
+    total = checks.count("n_simulations", n_simulations)
+    keys = jax.random.split(checks.single("key", checks.random_key(key)), total)
+    observed = _observe(statistic, fit, argument)
+
+    points, terms = fit._design.shape[-2:]
+    vectors, model = fit._unbiased_sigma.shape[-1], fit._estimated_model
+    searches = 0 if model is None else 1 if fit._pooled else vectors
+    numbers = 4 * points * (vectors if searches else 1) + vectors
+    numbers += searches * working_numbers(points, terms, model)
+    at_once = max(1, CHUNK_BYTES // (8 * numbers * math.prod(fit.batch_shape)))
+
+    with Chunks((fit, argument, keys), total, "simulation", progress) as chunks:
+
+        def simulate(indices: Array, size: int) -> Array:
+            return chunks.done(_simulate(statistic, fit, argument, keys[indices]), size)
+
+        simulated = chunks.map(simulate, total, at_once)
+    p_value = _p_value(observed, simulated, tail)
+    return ResidualTest(observed.reshape(fit.sigma.shape), p_value.reshape(fit.sigma.shape))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@precise
+def _observe(statistic: Statistic, fit: GLSFit, argument: Any) -> Array:
+    def observe(fit: GLSFit) -> Array:
+        # At unit size, fourth powers cannot overflow.
+        scaled = fit.whitened_residuals.reshape(len(fit._design), -1) / fit.sigma.reshape(1, -1)
+        return statistic(scaled, argument)
+
+    return map_batch(observe, [fit], [fit.batch_shape])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@precise
+def _simulate(statistic: Statistic, fit: GLSFit, argument: Any, keys: Array) -> Array:
+    fit, argument = lax.stop_gradient((fit, argument))
+
+    def simulate(key: Array) -> Array:
+        return map_batch(
+            lambda fit: statistic(residuals_of_noise(fit, key), argument), [fit], [fit.batch_shape]
+        )
+
+    return jax.vmap(simulate)(keys)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _p_value(observed: Array, simulated: Array, tail: str) -> Array:
+    upper, lower = (
+        (1 + beyond.sum(0)).astype(observed.dtype) / (1 + len(simulated))
+        for beyond in (simulated >= observed[None], simulated <= observed[None])
+    )
+    both = jnp.minimum(2 * jnp.minimum(upper, lower), 1)
+    p_value = {"upper": upper, "lower": lower, "both": both}[tail]
+    return jnp.where(jnp.isnan(observed) | jnp.isnan(simulated).any(0), jnp.nan, p_value)

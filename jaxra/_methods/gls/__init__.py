@@ -1,0 +1,1 @@
+"""Regression on base functions, by ordinary or generalised least squares."""

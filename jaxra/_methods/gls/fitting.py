@@ -1,0 +1,162 @@
+"""`gls`: checking its arguments, and putting the result together."""
+
+import functools
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._core import checks
+from jaxra._core.definite import cholesky_root
+from jaxra._core.linalg.axes import MARGIN
+from jaxra._core.linalg.basics import norm, outside, precise
+from jaxra._core.linalg.derivatives import zero_unless
+from jaxra._core.linalg.qr import arithmetic_error, tall_qr
+from jaxra._core.tables import as_table, squarable
+from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless
+from jaxra._methods.gls.correlation import AR1, Exponential, Known, Model
+from jaxra._methods.gls.independence import checked_basis
+from jaxra._methods.gls.result import GLSFit
+from jaxra._methods.gls.solve import Regression
+
+
+def gls(
+    basis: ArrayLike,
+    data: ArrayLike,
+    covariance: ArrayLike | AR1 | Exponential | None = None,
+    *,
+    method: Literal["reml", "ml"] = "reml",
+    pooled: bool = False,
+    dtype: DTypeLike | None = None,
+) -> GLSFit:
+    """Fit base functions by least squares, allowing for correlated residuals.
+
+    The coefficients a minimise (h − F a)ᵀ Ω⁻¹ (h − F a), for each data vector h and the basis F.
+    They come from a QR of the prewhitened basis, and the residuals' covariance is σ²Ω.
+
+    Parameters
+    ----------
+    basis
+        Of shape (..., points, terms), with independent columns. No constant is added.
+    data
+        Of shape (..., points, vectors), or a 1-D array for one vector.
+    covariance
+        Ω, up to a factor: a positive-definite matrix, or a model such as `AR1(0.5)`. A model with
+        no parameter, such as `AR1()`, is estimated. None is ordinary least squares.
+    method
+        The likelihood that estimates σ and the model: restricted, or plain.
+    pooled
+        Estimate one parameter for all vectors, in place of one for each.
+    dtype
+        float32 for single precision.
+    """
+    checks.option("method", method, ("reml", "ml"))
+    checks.option("pooled", pooled, (False, True))
+    data = checks.numbers("data", data, real=True)
+    table, dtype = as_table("data", data), checks.working_type(dtype)
+    basis = checked_basis(basis, dtype)
+    model = _model(covariance, dtype)
+
+    points, terms = basis.shape[-2:]
+    for name, size in [("data", table.shape[-2]), ("covariance", model.n_points)]:
+        if size not in (None, points):
+            raise ValueError(
+                f"basis has {points} rows, but {name} has {size}. Each needs a row for each point."
+            )
+    if model.parameter is None and not isinstance(model, Known) and points < terms + 2:
+        raise ValueError(
+            f"basis has {terms} terms for {points} points, which leaves too few residuals to "
+            "estimate their correlation. Use fewer terms, or give the model its parameter."
+        )
+    batches = {"basis": basis.shape[:-2], "data": table.shape[:-2]}
+    checks.common_batch(batches | {"covariance": _batch_shape(model)})
+
+    fit, in_range, regular = _gls(basis, table, model, method, bool(pooled), data.ndim == 1)
+    checks.require(
+        in_range, f"data are too large or too small to square in {dtype}", "Change units."
+    )
+    checks.require(regular, "covariance is singular to working precision", "Use a shorter length.")
+    checks.warn_unless(
+        fit.converged,
+        "gls found no maximum of the likelihood inside the model's range",
+        "The residuals may hold a trend or be zero. Change the basis, or fix the parameter.",
+    )
+    return fit
+
+
+def _model(covariance: Any, dtype: np.dtype) -> Model:
+    if isinstance(covariance, AR1 | Exponential):
+        return covariance
+    if covariance is None:
+        return Known(None)
+    checks.numbers("covariance", covariance, real=True)
+    remedy = (
+        "The residuals of a fit have such a covariance, so estimate it through a model: "
+        "jaxra.AR1() or jaxra.Exponential(points)."
+    )
+    return Known(cholesky_root("covariance", covariance, dtype, remedy))
+
+
+def _batch_shape(model: Model) -> Shape:
+    if model.parameter is None:
+        return ()
+    return model.parameter.shape[:-2] if isinstance(model, Known) else model.parameter.shape
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@precise
+def _gls(
+    basis: Array, data: Array, model: Model, method: str, pooled: bool, one_vector: bool
+) -> tuple[GLSFit, Array, Array]:
+    estimate = model.parameter is None and not isinstance(model, Known)
+
+    def fit(basis: Array, data: Array, parameter: Array | None) -> tuple[GLSFit, Array, Array]:
+        in_range = squarable(data, basis.dtype)
+        data = data.astype(basis.dtype)
+        regression = Regression(basis, data, model, _noisy(*lax.stop_gradient((basis, data))))
+        if estimate:
+            solved, design = regression.estimated(method, pooled), basis
+        else:
+            parameter = None if parameter is None else parameter.astype(basis.dtype)
+            solved, design = regression.at(parameter, method), regression.whitened(parameter).q
+
+        points, terms = basis.shape
+        size = norm(solved.whitened_residuals, 0)
+        # With as many terms as points, nothing is left to tell σ by.
+        unbiased = size / (points - terms) ** 0.5 if points > terms else size * jnp.nan
+        residuals = zero_unless(regression.noisy[None, :], data - basis @ solved.coefficients)
+        by_vector = {
+            "coefficients": solved.coefficients,
+            "standard_errors": norm(solved.r_inverse, 1) * unbiased[None, :],
+            "residuals": residuals,
+            "whitened_residuals": solved.whitened_residuals,
+            "sigma": unbiased if method == "reml" else size / points**0.5,
+            "log_likelihood": solved.log_likelihood,
+            "parameter": solved.parameter,
+            "converged": solved.converged,
+        }
+        result = GLSFit(
+            **jax.tree.map(lambda a: a[..., 0] if one_vector else a, by_vector),
+            _r_inverse=jnp.moveaxis(solved.r_inverse, -1, 0),
+            _unbiased_sigma=unbiased,
+            _design=design,
+            _estimated_model=model if estimate else None,  # type: ignore[arg-type]
+            _method=method,
+            _pooled=pooled,
+        )
+        regular = all_finite(solved.coefficients)
+        return nan_unless(in_range & regular, result), in_range, regular
+
+    batches = basis.shape[:-2], data.shape[:-2], _batch_shape(model)
+    return map_batch(fit, (basis, data, model.parameter), batches)
+
+
+def _noisy(basis: Array, data: Array) -> Array:
+    """Which vectors have residuals beyond rounding error, which must not pass for noise."""
+    q, r = tall_qr(basis)
+    parts = norm(basis, 0) @ jnp.abs(solve_triangular(r, q.T @ data))
+    return norm(outside(q, data), 0) > MARGIN * arithmetic_error(basis) * parts

@@ -1,7 +1,11 @@
 import json
+import re
 from pathlib import Path
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 
 import jaxra
 
@@ -32,6 +36,22 @@ VARIANTS = ("svd", "w2a", "pls2")
 
 def reference(name):
     return json.loads((DATA / f"{name}.json").read_text())
+
+
+def table(name):
+    return pd.read_csv(DATA / f"{name}.csv", index_col=0)
+
+
+def nlme_problem(name):
+    """The basis and the data of the calls in nlme.json."""
+    data = table(name)
+    if name == "lakehuron":
+        return np.column_stack([np.ones(98), data["year"] - 1920]), data["level"]
+    return np.column_stack([np.ones(16), data[["GNP", "Population"]]]), data["Employed"]
+
+
+def element(tree, index):
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
 
 
 def draw(rng, *shape, dtype=float):
@@ -88,3 +108,21 @@ def assert_same_fit(actual, expected, tolerance=1e-10, fields=FIELDS):
         assert_close(getattr(actual, name), getattr(expected, name), tolerance, name)
     np.testing.assert_array_equal(actual.rank, expected.rank)
     np.testing.assert_array_equal(actual.x_rank, expected.x_rank)
+
+
+def assert_runs_on_cuda_alone(function, *args):
+    """Lowering the value with its gradient covers both."""
+    traced = jax.jit(jax.value_and_grad(function)).trace(*args)
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    targets = set(re.findall(r"custom_call @(\w+)", text))
+    assert targets
+    # The names of the kernels that go through the host start otherwise: cu_hybrid, lapack, xla.
+    assert all(re.match("cusolver_|cublas_|cu_lu_pivots|cu_threefry", t) for t in targets), targets
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    return text
+
+
+def total(tree):
+    return sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(tree))

@@ -10,50 +10,8 @@ import pytest
 
 import jaxra
 from jaxra import Moments
+from tests.differences import assert_slopes, check, difference, to_second_order
 from tests.helpers import FIELDS, METHODS, VARIANTS, centred, covariance, draw, linked
-
-STEP = 1e-3
-
-
-def difference(f, step=STEP):
-    """The slope of f at zero, to sixth order."""
-    samples = [f(k * step) for k in (1, -1, 2, -2, 3, -3)]
-
-    def combine(a, b, c, d, e, f):
-        return (45 * (a - b) - 9 * (c - d) + (e - f)) / (60 * step)
-
-    return jax.tree.map(combine, *jax.device_get(samples))
-
-
-def assert_slopes(actual, expected, values, tolerance=1e-6):
-    """To a share of the slope, or to what rounding in the values leaves of a flat one."""
-    for name, slope in expected.items():
-        allowed = tolerance * abs(slope).max() + 1e-9 * abs(values[name]).max()
-        np.testing.assert_allclose(
-            actual[name], slope, rtol=0, atol=allowed, equal_nan=False, err_msg=name
-        )
-
-
-def to_second_order(f):
-    """(t, *args) ↦ f, f′ and f″, as one program."""
-
-    def first(t, *args):
-        return jax.jvp(lambda t: f(t, *args), (t,), (1.0,))
-
-    @jax.jit
-    def both(t, *args):
-        (value, slope), (_, curvature) = jax.jvp(lambda t: first(t, *args), (t,), (1.0,))
-        return value, slope, curvature
-
-    return both
-
-
-def check(derivatives, *args, names=None, step=STEP):
-    values, slope, curvature = derivatives(0.0, *args)
-    expected = difference(lambda t: derivatives(t, *args)[:2], step)
-    expected = [{name: part[name] for name in names or part} for part in expected]
-    assert_slopes(slope, expected[0], values)
-    assert_slopes(curvature, expected[1], values)
 
 
 def fields(fit):

@@ -14,7 +14,6 @@ import jaxra
 from experiments import fields
 from jaxra import Moments
 from tests.helpers import (
-    DATA,
     assert_close,
     assert_relative,
     assert_same_directions,
@@ -22,13 +21,10 @@ from tests.helpers import (
     least_squares,
     linked,
     reference,
+    table,
 )
 
 VEGAN, CANCOR, PLSR, FIELDS = map(reference, ["vegan", "cancor", "plsr", "eofs_fields"])
-
-
-def table(name):
-    return pd.read_csv(DATA / f"{name}.csv", index_col=0)
 
 
 def management():

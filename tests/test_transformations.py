@@ -1,19 +1,20 @@
 """jit, vmap and batch axes against a plain loop, and lowering for CUDA."""
 
-import re
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxra
 from jaxra import Moments
-from tests.helpers import METHODS, assert_close, assert_same_fit, linked
-
-
-def element(tree, index):
-    return jax.tree.map(lambda leaf: np.asarray(leaf)[index], tree)
+from tests.helpers import (
+    METHODS,
+    assert_close,
+    assert_runs_on_cuda_alone,
+    assert_same_fit,
+    element,
+    linked,
+    total,
+)
 
 
 def problems():
@@ -56,24 +57,6 @@ def test_vmap_over_models_and_their_spectra():
     for i, j in np.ndindex(2, 3):
         spectrum = jaxra.coupled_model(radiation=radiation[i]).spectrum(frequencies[j])
         assert_same_fit(element(fit, (i, j)), jaxra.rda(spectrum, 3), 1e-9)
-
-
-def assert_runs_on_cuda_alone(function, *args):
-    """Lowering the value with its gradient covers both."""
-    traced = jax.jit(jax.value_and_grad(function)).trace(*args)
-    text = traced.lower(lowering_platforms=("cuda",)).as_text()
-    targets = set(re.findall(r"custom_call @(\w+)", text))
-    assert targets
-    # The names of the kernels that go through the host start otherwise: cu_hybrid, lapack, xla.
-    assert all(re.match("cusolver_|cublas_|cu_lu_pivots|cu_threefry", t) for t in targets), targets
-    products = [line for line in text.splitlines() if "dot_general" in line]
-    assert products
-    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
-    return text
-
-
-def total(tree):
-    return sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(tree))
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -16,6 +16,16 @@ from jaxra._core.linalg.basics import (
 from jaxra._core.linalg.derivatives import differentiate_as
 
 
+def qr(a: Array) -> tuple[Array, Array]:
+    """The thin QR of independent columns. JAX's own derivative would fall to TF32."""
+
+    def factors(a: Array) -> tuple[Array, Array]:
+        q, r = jnp.linalg.qr(a)
+        return q, r
+
+    return differentiate_as(factors, factors(lax.stop_gradient(a)), a)
+
+
 def tall_qr(a: Array) -> tuple[Array, Array]:
     """The thin QR, by a tree of short ones.
 

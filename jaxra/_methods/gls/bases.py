@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.linalg.basics import epsilon, precise
 from jaxra._core.linalg.derivatives import zero_unless
+from jaxra._core.linalg.qr import qr
 from jaxra._core.moments import Moments
 from jaxra._core.points import as_points
 from jaxra._core.trees import map_batch, nan_unless, record
@@ -102,7 +103,7 @@ def orthonormal(basis: ArrayLike) -> Orthonormal:
 @jax.jit
 @precise
 def _orthonormal(basis: Array) -> Orthonormal:
-    q, r = jnp.linalg.qr(basis)
+    q, r = qr(basis)
     signs = jnp.sign(jnp.linalg.diagonal(r))
     return Orthonormal(q * signs[..., None, :], r * signs[..., :, None])
 

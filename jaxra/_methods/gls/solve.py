@@ -9,6 +9,7 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxra._core.linalg.basics import outside
 from jaxra._core.linalg.derivatives import differentiate_as, zero_unless
+from jaxra._core.linalg.qr import qr
 from jaxra._methods.gls.correlation import Exponential, Known, Model
 from jaxra._methods.gls.search import following_peak, maximize
 
@@ -68,7 +69,7 @@ class Regression(NamedTuple):
 
     def whitened(self, parameter: Any) -> Whitened:
         root = self.model.root(parameter, len(self.basis))
-        q, r = jnp.linalg.qr(root.whiten(self.basis))
+        q, r = qr(root.whiten(self.basis))
         data = root.whiten(self.data)
         residuals = zero_unless(self.noisy[None, :], outside(q, data))
         return Whitened(q, r, data, residuals, root.log_determinant)

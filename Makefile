@@ -2,10 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run test lint bench
+.PHONY: run experiments test lint bench
 
 run: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.tour
+
+experiments: $(VENV)/installed-experiments
+	$(BIN)/python -m experiments.neural
+	$(BIN)/python -m experiments.sparse
+	$(BIN)/python -m experiments.base_functions
+	$(BIN)/python -m experiments.residuals
 
 # Tests in one file share compiled programs, so each file stays with one process.
 test: $(VENV)/installed-test
@@ -16,8 +22,9 @@ lint: $(VENV)/installed-lint
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 
-bench: $(VENV)/installed-experiments
-	$(BIN)/python bench/sweep.py
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m bench.sweep
+	$(BIN)/python -m bench.sparse_pca
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

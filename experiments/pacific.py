@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 import jaxra
 from experiments.fields import Field, sea_surface_temperature
+from experiments.output import COLORS
 
 COMPONENTS = 3
 FOLDS = 5
@@ -34,7 +35,7 @@ def draw_skill(fitted: np.ndarray, held_out: np.ndarray) -> Figure:
     """Both are (alphas, components)."""
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     ax = figure.subplots()
-    for k, color in enumerate(["#0072b2", "#e69f00", "#009e73"]):
+    for k, color in enumerate(COLORS[:COMPONENTS]):
         ax.plot(ALPHAS, held_out[:, k], color=color, label=f"{k + 1}, held out")
         ax.plot(ALPHAS, fitted[:, k], color=color, linestyle="--", label=f"{k + 1}, fitted")
     ax.axhline(0, color="grey", linewidth=0.5)

@@ -1,16 +1,11 @@
 """jaxra's main job, on the coupled model and then on real sea surface temperature."""
 
-import argparse
-from pathlib import Path
-
 from experiments import coupled, pacific
+from experiments.output import picture_folder
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default="figures", help="for the pictures")
-    folder = parser.parse_args().folder
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = picture_folder(__doc__)
     for experiment in (coupled, pacific):
         experiment.run(folder)
         print()

@@ -51,7 +51,8 @@ def maximize(function: Function, low: Array, high: Array) -> tuple[Array, Array,
 
     def unfinished(state: tuple) -> Array:
         _, near_slope, _, far_slope, steps = state
-        return (steps < 2) | (near_slope * far_slope < 0) & ~found(state) & (steps < MAX_STEPS)
+        bracketed = (near_slope * far_slope < 0) & ~found(state) & (steps < MAX_STEPS)
+        return ~at_low & ((steps < 2) | bracketed)
 
     zero = jnp.zeros_like(low)
     state = lax.while_loop(unfinished, refine, (grid[best], zero, grid[best], zero, 0))

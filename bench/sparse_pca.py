@@ -17,7 +17,7 @@ import jaxra
 from experiments import fields
 
 COMPONENTS = 4
-# With the field at unit mean variance, these leave from about half to a twentieth of the weights.
+# With the field at unit mean variance, these leave from about half to a tenth of the weights.
 PENALTIES = (1, 2, 4)
 
 

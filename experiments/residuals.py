@@ -49,12 +49,12 @@ def cases() -> Iterator[tuple[str, jaxra.GLSFit, int]]:
 
 
 def run() -> None:
-    key = jax.random.key(0)
     print("The share of vectors of 36 points that is rejected. The standard error at 0.05 is about")
     print("0.003, or 0.007 where the correlation is estimated.")
     print(f"{'':35}", *(f"{name:>14}" for name in (*TESTS, "Ljung–Box, χ²")))
     with warnings.catch_warnings(action="ignore", category=jaxra.ConvergenceWarning):
-        for name, fit, count in cases():
+        for seed, (name, fit, count) in enumerate(cases()):
+            key = jax.random.key(seed)
             results = [test(fit, key=key, n_simulations=count) for test in TESTS.values()]
             p_values = [*(each.p_value for each in results), chi2.sf(results[1].statistic, 5)]
             print(f"{name:35}", *(f"{np.mean(p <= 0.05):14.3f}" for p in p_values), flush=True)

@@ -28,7 +28,7 @@ def test_the_readme():
     assert_close(fit.predict(x), least_squares(np.asarray(fit.transform(x)), y))
 
 
-@pytest.mark.parametrize("page", ["moments", "methods", "batching"])
+@pytest.mark.parametrize("page", ["moments", "methods", "batching", "neural", "sparse", "gls"])
 def test_the_manual(page):
     """The pages make their own assertions."""
     run(f"docs/{page}.md")

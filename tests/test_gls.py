@@ -57,6 +57,29 @@ def test_nlme(name):
         )
 
 
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        (
+            "ml",
+            [0.04419891972, 0.6432113956, 1.130709510, 0.4974995470, 0.7678524994, -66.56064086],
+        ),
+        (
+            "reml",
+            [0.05601659572, 0.6191548135, 1.128114101, 0.5401152609, 0.8084123750, -67.41878981],
+        ),
+    ],
+)
+def test_nlme_in_space(method, expected):
+    """gls(h ~ a + b, correlation = corExp(form = ~ a + b)), in nlme 3.1-170."""
+    data = table("scattered")
+    points = data[["a", "b"]]
+    fit = jaxra.gls(bases.polynomial(points, 1), data["h"], Exponential(points), method=method)
+    assert_relative(
+        [fit.parameter, *fit.coefficients, fit.sigma, fit.log_likelihood], expected, 1e-6
+    )
+
+
 def test_longleys_collinear_regression_against_60_digits():
     data = table("longley")
     basis, y = np.column_stack([np.ones(16), data.iloc[:, :-1]]), data["Employed"].to_numpy()

@@ -23,7 +23,8 @@ from jaxra._methods.neural.rda import History, neural_rda
 from jaxra._methods.pca import pca
 from jaxra._methods.redundancy import Redundancy, redundancy_index
 from jaxra._methods.regression import regression
-from jaxra._methods.sparse.pca import SparseFit, sparse_pca
+from jaxra._methods.sparse.fitting import SparseFit
+from jaxra._methods.sparse.pca import sparse_pca
 from jaxra._methods.varimax import varimax
 from jaxra._sources.coupled import coupled_model
 from jaxra._sources.state_space import StateSpace

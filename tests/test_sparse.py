@@ -133,6 +133,17 @@ def test_explained_variance_allows_for_correlated_components():
     assert_close(fit.predict(x), rebuilt[-1])
 
 
+def test_the_zeros_survive_truncation():
+    x = wide(0)
+    u, s, vh = np.linalg.svd(centred(x), full_matrices=False)
+    filtered = u[:, :4] * s[:4] @ vh[:4]
+    fit = jaxra.sparse_pca(Moments.from_data(x).truncated(4), 3, n_nonzero=8)
+    expected = jaxra.sparse_pca(Moments.from_data(filtered), 3, n_nonzero=8)
+    np.testing.assert_array_equal(np.count_nonzero(fit.x_weights, axis=0), 8)
+    assert_close(fit.x_weights, expected.x_weights, 1e-8)
+    assert_close(fit.transform(x), expected.transform(filtered), 1e-8)
+
+
 @pytest.mark.parametrize("make", [tall, wide])
 def test_no_penalty_is_pca_and_a_huge_one_leaves_nothing(make):
     moments = Moments.from_data(make(0))

@@ -59,7 +59,7 @@ class Fit:
     x_rank: Array
     stability_ratio: Array
     converged: Array
-    _score_scale: Array  # what x_weights are multiplied by to give unit variance
+    _score_weights: Array  # They give latent variables of unit variance.
     # The coefficients are _loadings _basisᴴ, which for wide data is too large to keep.
     _basis: Array
     _loadings: Array
@@ -128,7 +128,7 @@ def _project(fit: Fit, x: Array, given: Array, weights: Array) -> Array:
 
 
 def _transform(fit: Fit, x: Array, given: Array) -> Array:
-    return _project(fit, x, given, fit.x_weights * fit._score_scale[None, :])
+    return _project(fit, x, given, fit._score_weights)
 
 
 def _predict(fit: Fit, x: Array, given: Array) -> Array:

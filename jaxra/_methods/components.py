@@ -47,7 +47,7 @@ def assemble(
     exists = x_unit[0] > 0
     x_latent, weights = found.x_latent * x_unit, x.unfiltered(found.x_weights * x_unit)
     x_patterns = x.factor @ x_latent
-    phase = _phase(x_patterns)[None, :]
+    phase = sign_rule(x_patterns)[None, :]
 
     # Each orthonormal latent variable adds its own part to what those before it explain.
     orthonormal, mixing = orthonormalize(x_latent, exists)
@@ -72,7 +72,7 @@ def assemble(
         x_rank=x_rank,
         stability_ratio=stability_ratio,
         converged=jnp.array(True),
-        _score_scale=full(norm(weights, 0)),
+        _score_weights=full(weights * phase),
         _basis=weights @ mixing,
         _loadings=loadings,
         _x_frame=x.frame,
@@ -80,7 +80,7 @@ def assemble(
     )
 
 
-def _phase(patterns: Array) -> Array:
+def sign_rule(patterns: Array) -> Array:
     """The unit factors that make each column's largest entry real and positive."""
     size = lax.stop_gradient(abs2(patterns))
     # Symmetric designs have equal entries, and rounding must not choose between them.

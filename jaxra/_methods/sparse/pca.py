@@ -1,10 +1,7 @@
-"""`sparse_pca`: its options and its result."""
+"""`sparse_pca` and its options."""
 
-import dataclasses
-import functools
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,58 +9,16 @@ from jax.typing import ArrayLike
 
 from jaxra._core import checks
 from jaxra._core.block import axes_of
-from jaxra._core.fit import Fit
-from jaxra._core.linalg.axes import Axes, varies
+from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import (
-    abs2,
-    adjoint,
     epsilon,
-    keep_columns,
-    norm,
-    pad_columns,
-    precise,
-    reciprocal,
-    unit_columns,
 )
-from jaxra._core.linalg.qr import orthonormalize, repeats
 from jaxra._core.moments import Moments, require_moments
-from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record
 from jaxra._methods.components import component_count
-from jaxra._methods.pca import fit_from_x
-from jaxra._methods.sparse.alternation import Alternation, Penalties, Solution
+from jaxra._methods.sparse.fitting import Plan, SparseFit, fit_batch
 
-TINY_RIDGE = 1e-6
 MAX_ITERATIONS = 50_000
-
-
-@record
-class SparseFit(Fit):
-    """A `Fit` whose `x_weights` have exact zeros.
-
-    Its latent variables are correlated, so each of the `eigenvalues` is the variance that is left
-    in one after regression on those before it. `explained_x` also counts what they predict of the
-    variables that they leave out.
-
-    Attributes
-    ----------
-    adjusted_variance
-        Each of the `eigenvalues` as a share of the total variance: elasticnet's `pev`.
-    n_nonzero
-        In each component's weights.
-    l1
-        The penalty on each component. For a count it is the one that gives that count, or zero
-        if the search for it went in circles and the variables chosen were fitted without one.
-    n_iterations
-        How many alternations were made.
-    """
-
-    adjusted_variance: Array
-    n_nonzero: Array
-    l1: Array
-    n_iterations: Array
-
-    def __repr__(self) -> str:
-        return describe(self, "n_nonzero adjusted_variance explained_x rank converged")
+REMEDY = "Raise max_iterations, or change the penalty or the ridge."
 
 
 def sparse_pca(
@@ -103,17 +58,6 @@ def sparse_pca(
     fit = job.fit(moments, axes_of(moments.x))
     checks.warn_unless(fit.converged, "sparse_pca did not converge", REMEDY)
     return fit
-
-
-REMEDY = "Raise max_iterations, or change the penalty or the ridge."
-
-
-class Plan(NamedTuple):
-    """The options that fix the compiled program."""
-
-    n_components: int
-    room: int
-    soft: bool
 
 
 class Job(NamedTuple):
@@ -176,7 +120,7 @@ class Job(NamedTuple):
         )
 
     def fit(self, moments: Moments, axes: Axes) -> SparseFit:
-        return _fit(self.plan, moments, axes, *self[1:])
+        return fit_batch(self.plan, moments, axes, *self[1:])
 
 
 def _counts(n_nonzero: ArrayLike | None, variables: int) -> Array | np.ndarray:
@@ -185,66 +129,3 @@ def _counts(n_nonzero: ArrayLike | None, variables: int) -> Array | np.ndarray:
     if not jnp.issubdtype(counts.dtype, jnp.integer):
         raise ValueError(f"n_nonzero={n_nonzero!r} must hold integers.")
     return counts.astype(np.int32)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-@precise
-def _fit(
-    plan: Plan,
-    moments: Moments,
-    axes: Axes,
-    sparsity: Array,
-    ridge: Array | None,
-    tolerance: Array,
-    max_iterations: Array,
-) -> SparseFit:
-    def fit(moments: Moments, axes: Axes, sparsity: Array, ridge: Array | None) -> SparseFit:
-        valid = all_finite((moments.x, moments.y, axes.core, sparsity, ridge))
-        count = min(plan.n_components, len(axes.core))
-        unit_axes, size = axes.normalized()
-        if jnp.issubdtype(sparsity.dtype, jnp.integer):
-            valid &= ((sparsity >= 1) & (sparsity <= len(axes.u))).all()
-            penalties = Penalties(None, sparsity[:count], None)
-        else:
-            valid &= (sparsity >= 0).all()
-            penalties = Penalties(sparsity[:count] / 2 / size**2, None, None)
-        if not plan.soft:
-            ridge = _tiny_ridge(moments) if ridge is None else ridge
-            valid &= ridge >= 0
-            penalties = penalties._replace(ridge=ridge / size**2)
-
-        alternation = Alternation(unit_axes, penalties, plan.room)
-        solution = alternation.solve(count, tolerance, max_iterations * valid)
-        solution = solution._replace(thresholds=solution.thresholds * size**2)
-        result = _summarize(moments, axes, solution, plan.n_components)
-        return nan_unless(valid & all_finite(solution), result)
-
-    own = moments.batch_shape
-    batches = own, own, sparsity.shape[:-1], () if ridge is None else ridge.shape
-    return map_batch(fit, (moments, axes, sparsity, ridge), batches)
-
-
-def _tiny_ridge(moments: Moments) -> Array:
-    variance = abs2(moments.x.factor).sum(1)
-    counts = varies(variance, moments.x.noise)
-    return TINY_RIDGE * jnp.where(counts, variance, variance.max()).min()
-
-
-def _summarize(moments: Moments, axes: Axes, solution: Solution, count: int) -> SparseFit:
-    x = moments.x
-    weights = unit_columns(solution.weights)
-    latent = adjoint(x.factor) @ weights
-    # Two components can choose the same variables.
-    exists = (norm(latent, 0) > 0) & ~repeats(latent)
-    weights, latent = keep_columns(weights, exists), keep_columns(latent, exists)
-    adjusted = abs2((orthonormalize(latent, exists)[0].conj() * latent).sum(0))
-
-    fit = fit_from_x(moments, axes, adjusted, weights, latent, count)
-    fit = dataclasses.replace(fit, converged=solution.converged)
-    return SparseFit(
-        **vars(fit),
-        adjusted_variance=fit.eigenvalues * reciprocal(x.variance.sum()),
-        n_nonzero=pad_columns(jnp.count_nonzero(weights, axis=0), count),
-        l1=pad_columns(2 * solution.thresholds, count),
-        n_iterations=solution.iterations,
-    )

@@ -1,0 +1,135 @@
+"""The compiled fit: from checked options to the alternation, and from its weights to a result."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes, varies
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    keep_columns,
+    norm,
+    pad_columns,
+    precise,
+    reciprocal,
+    unit_columns,
+)
+from jaxra._core.linalg.qr import orthonormalize, repeats
+from jaxra._core.moments import Moments
+from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record
+from jaxra._methods.components import sign_rule
+from jaxra._methods.pca import fit_from_x
+from jaxra._methods.sparse.alternation import Alternation, Penalties, Solution
+
+TINY_RIDGE = 1e-6
+
+
+@record
+class SparseFit(Fit):
+    """A `Fit` whose `x_weights` have exact zeros.
+
+    Its latent variables are correlated, so each of the `eigenvalues` is the variance that is left
+    in one after regression on those before it. `explained_x` also counts what they predict of the
+    variables that they leave out.
+
+    Attributes
+    ----------
+    adjusted_variance
+        Each of the `eigenvalues` as a share of the total variance: elasticnet's `pev`.
+    n_nonzero
+        In each component's weights.
+    l1
+        The penalty on each component. For a count it is the one that gives that count, or zero
+        if the search for it went in circles and the variables chosen were fitted without one.
+    n_iterations
+        How many alternations were made.
+    """
+
+    adjusted_variance: Array
+    n_nonzero: Array
+    l1: Array
+    n_iterations: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "n_nonzero adjusted_variance explained_x rank converged")
+
+
+class Plan(NamedTuple):
+    """The options that fix the compiled program."""
+
+    n_components: int
+    room: int
+    soft: bool
+
+
+@functools.partial(jax.jit, static_argnums=0)
+@precise
+def fit_batch(
+    plan: Plan,
+    moments: Moments,
+    axes: Axes,
+    sparsity: Array,
+    ridge: Array | None,
+    tolerance: Array,
+    max_iterations: Array,
+) -> SparseFit:
+    def fit(moments: Moments, axes: Axes, sparsity: Array, ridge: Array | None) -> SparseFit:
+        valid = all_finite((moments.x, moments.y, axes.core, sparsity, ridge))
+        count = min(plan.n_components, len(axes.core))
+        unit_axes, size = axes.normalized()
+        if jnp.issubdtype(sparsity.dtype, jnp.integer):
+            valid &= ((sparsity >= 1) & (sparsity <= len(axes.u))).all()
+            penalties = Penalties(None, sparsity[:count], None)
+        else:
+            valid &= (sparsity >= 0).all()
+            penalties = Penalties(sparsity[:count] / 2 / size**2, None, None)
+        if not plan.soft:
+            ridge = _tiny_ridge(moments) if ridge is None else ridge
+            valid &= ridge >= 0
+            penalties = penalties._replace(ridge=ridge / size**2)
+
+        alternation = Alternation(unit_axes, penalties, plan.room)
+        solution = alternation.solve(count, tolerance, max_iterations * valid)
+        solution = solution._replace(thresholds=solution.thresholds * size**2)
+        result = _summarize(moments, axes, solution, plan.n_components)
+        return nan_unless(valid & all_finite(solution), result)
+
+    own = moments.batch_shape
+    batches = own, own, sparsity.shape[:-1], () if ridge is None else ridge.shape
+    return map_batch(fit, (moments, axes, sparsity, ridge), batches)
+
+
+def _tiny_ridge(moments: Moments) -> Array:
+    variance = abs2(moments.x.factor).sum(1)
+    counts = varies(variance, moments.x.noise)
+    return TINY_RIDGE * jnp.where(counts, variance, variance.max()).min()
+
+
+def _summarize(moments: Moments, axes: Axes, solution: Solution, count: int) -> SparseFit:
+    x = moments.x
+    weights = unit_columns(solution.weights)
+    latent = adjoint(x.factor) @ weights
+    # Two components can choose the same variables.
+    exists = (norm(latent, 0) > 0) & ~repeats(latent)
+    weights, latent = keep_columns(weights, exists), keep_columns(latent, exists)
+    adjusted = abs2((orthonormalize(latent, exists)[0].conj() * latent).sum(0))
+
+    fit = fit_from_x(moments, axes, adjusted, weights, latent, count)
+    # After truncation, the weights that give the same scores from raw data would have no zeros.
+    weights = pad_columns(weights * sign_rule(x.factor @ latent)[None, :], count)
+    fit = dataclasses.replace(fit, x_weights=weights, converged=solution.converged)
+    if moments.y is None:
+        fit = dataclasses.replace(fit, y_weights=weights)
+    return SparseFit(
+        **vars(fit),
+        adjusted_variance=fit.eigenvalues * reciprocal(x.variance.sum()),
+        n_nonzero=jnp.count_nonzero(weights, axis=0),
+        l1=pad_columns(2 * solution.thresholds, count),
+        n_iterations=solution.iterations,
+    )

@@ -159,12 +159,26 @@ def test_a_likelihood_with_no_maximum_and_an_exact_fit_are_flagged():
     data[:, 1] = np.arange(40.0) ** 2
     basis = np.column_stack([np.ones(40), np.arange(40), POINTS[:, 0]])
     data[:, 2] = basis @ [1013.3, 2, 3]
-    with pytest.warns(ConvergenceWarning, match=r"no maximum.*index \[1\]"):
+    with pytest.warns(ConvergenceWarning, match=r"no maximum.*2 of 3 cases, first at \[1\]"):
         fit = jaxra.gls(basis, data, AR1())
     np.testing.assert_array_equal(fit.converged, [True, False, False])
     assert_close(fit.coefficients[:, 2], [1013.3, 2, 3])
     assert fit.sigma[2] == 0
     assert np.isnan(fit.parameter[2])
+
+
+def test_only_rounding_error_counts_as_an_exact_fit():
+    noise = np.random.default_rng(0).normal(size=40)
+    assert_close(
+        jaxra.gls(np.ones(40), 101325 + noise / 2, dtype=np.float32).sigma,
+        noise.std(ddof=1) / 2,
+        1e-2,
+    )
+    assert jaxra.gls(BASIS, (BASIS @ [3, 2, 1]).astype(np.float32)).sigma == 0
+    for points in (7, 100_003):
+        basis = np.asarray(bases.polynomial(np.arange(points) / 7, 2))
+        data = basis @ np.random.default_rng(0).normal(size=(3, 20))
+        assert not jaxra.gls(basis, np.column_stack([data, np.full(points, 1013.3)])).sigma.any()
 
 
 def test_eigenvectors_of_omega_make_gls_equal_ols():
@@ -210,8 +224,9 @@ def test_the_gradient_in_the_points():
 def test_it_lowers_for_cuda(model):
     def run(data):
         fit = jaxra.gls(BASIS, data, model, dtype=np.float32)
-        test = jaxra.moran(fit, POINTS, key=jax.random.key(0))
-        return total((fit, fit.covariance, test))
+        key = jax.random.key(0)
+        tests = jaxra.moran(fit, POINTS, key=key), jaxra.ljung_box(fit, 3, key=key)
+        return total((fit, fit.covariance, tests))
 
     assert_runs_on_cuda_alone(run, sample(np.eye(40)))
 
@@ -269,6 +284,9 @@ ERRORS = {
     "method='gls' must be one of": lambda: jaxra.gls(BASIS, H, method="gls"),
     "rho=1 is outside": lambda: AR1(1),
     "increase by whole steps": lambda: AR1(times=[1, 3, 2]),
+    "no two rows one step apart": lambda: AR1(times=np.arange(40) * 86_400),
+    "must be a matrix or a model": lambda: jaxra.gls(BASIS, H, AR1),
+    r"numpy.diag\(variances\)": lambda: jaxra.gls(BASIS, H, np.ones(40)),
     "length=-1 must be more than 0": lambda: Exponential(POINTS, -1),
     "points 0 and 2 are at the same": lambda: Exponential(bases.on_sphere([90, 0, 90], [0, 0, 5])),
     "latitude=120 is outside": lambda: bases.on_sphere([120], [30]),

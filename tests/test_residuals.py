@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.linalg import sqrtm
 
 import jaxra
 from jaxra import AR1, Exponential, bases
@@ -65,6 +66,21 @@ def test_morans_statistic_by_its_definition():
         assert_close(jaxra.moran(fit, key=KEY, **options).statistic, expected)
 
 
+def test_morans_statistic_does_not_depend_on_the_order_of_the_points():
+    omega, order = np.exp(-APART / 0.2), np.random.default_rng(0).permutation(36)
+    data, weights = noise(omega, 2000), np.exp(-APART) - np.eye(36)
+    fit = jaxra.gls(HARMONICS[order], data[order], Exponential(GRID[order], 0.2))
+    test = jaxra.moran(fit, weights=weights[order][:, order], key=KEY)
+    e = np.linalg.solve(sqrtm(omega), np.asarray(fit.residuals)[np.argsort(order)])
+    e -= e.mean(0)
+    assert_close(test.statistic, 36 / weights.sum() * (e * (weights @ e)).sum(0) / (e**2).sum(0))
+
+
+def test_a_statistic_that_cannot_vary_is_never_significant():
+    fit = jaxra.gls(HARMONICS, noise(np.eye(36), 2000))
+    assert (jaxra.moran(fit, weights=np.ones((36, 36)), key=KEY).p_value == 1).all()
+
+
 @pytest.mark.parametrize("name", TESTS)
 @pytest.mark.parametrize("omega", [np.eye(36), 0.7**LAGS], ids=["white", "known"])
 def test_each_holds_its_level(name, omega):
@@ -120,6 +136,7 @@ def test_bad_input():
         "takes the result of jaxra.gls": lambda: jaxra.durbin_watson(fit.residuals, key=KEY),
         "lags=36 must be less than 36": lambda: jaxra.ljung_box(fit, 36, key=KEY),
         "points has 35 rows": lambda: jaxra.moran(fit, GRID[1:], key=KEY),
+        "n_neighbors=35 takes in all": lambda: jaxra.moran(fit, GRID, n_neighbors=35, key=KEY),
         "either points or weights": lambda: jaxra.moran(fit, key=KEY),
         "zero off its diagonal": lambda: jaxra.moran(fit, weights=np.eye(36), key=KEY),
         "alternative='less'": lambda: jaxra.durbin_watson(fit, key=KEY, alternative="less"),

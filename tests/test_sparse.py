@@ -88,7 +88,8 @@ def test_marzbans_tables():
 
 def assert_is_a_minimum(x, fit, ridge):
     """Find the lengths of B's columns, then check the conditions on A and on every weight."""
-    s, unit, t = covariance(x, x), np.asarray(fit.x_weights), np.asarray(fit.l1) / 2
+    live = np.asarray(fit.n_nonzero) > 0
+    s, unit, t = covariance(x, x), np.asarray(fit.x_weights)[:, live], np.asarray(fit.l1)[live] / 2
     gram = np.eye(len(s)) if ridge == np.inf else s + ridge * np.eye(len(s))
     b = unit
     for _ in range(5000):
@@ -107,7 +108,8 @@ def assert_is_a_minimum(x, fit, ridge):
     [
         (tall, 0.1, {"l1": 0.4}),
         (tall, 0.1, {"n_nonzero": [11, 5, 2]}),
-        (wide, np.inf, {"l1": 4.0}),
+        (wide, np.inf, {"l1": 10.0}),
+        (wide, np.inf, {"l1": [10, 4, 0.3]}),
         (wide, np.inf, {"n_nonzero": [14, 10, 8]}),
         (wide, 0.5, {"l1": 0.5}),
         (lambda seed: wide(seed, complex), np.inf, {"l1": 20.0}),
@@ -116,7 +118,8 @@ def assert_is_a_minimum(x, fit, ridge):
 def test_the_conditions_for_a_minimum(make, ridge, sparsity, seed):
     x = make(seed)
     fit = jaxra.sparse_pca(Moments.from_data(x), 3, ridge=ridge, **sparsity)
-    assert 0 < fit.n_nonzero.min() < x.shape[1]
+    assert fit.rank >= 2
+    assert fit.n_nonzero.sum() < fit.rank * x.shape[1]
     if "n_nonzero" in sparsity:
         np.testing.assert_array_equal(fit.n_nonzero, sparsity["n_nonzero"])
     assert_is_a_minimum(x, fit, ridge)
@@ -133,6 +136,16 @@ def test_explained_variance_allows_for_correlated_components():
     assert_close(fit.predict(x), rebuilt[-1])
 
 
+def test_float32_follows_a_small_penalty_to_the_same_zeros():
+    single, double = (
+        jaxra.sparse_pca(Moments.from_data(table("varechem"), dtype=dtype), 3, l1=1.0)
+        for dtype in (np.float32, np.float64)
+    )
+    assert single.x_weights.dtype == np.float32
+    np.testing.assert_array_equal(single.x_weights == 0, double.x_weights == 0)
+    assert_close(single.x_weights, double.x_weights, 1e-3)
+
+
 def test_the_zeros_survive_truncation():
     x = wide(0)
     u, s, vh = np.linalg.svd(centred(x), full_matrices=False)
@@ -147,6 +160,7 @@ def test_the_zeros_survive_truncation():
 @pytest.mark.parametrize("make", [tall, wide])
 def test_no_penalty_is_pca_and_a_huge_one_leaves_nothing(make):
     moments = Moments.from_data(make(0))
+    assert np.isinf(jaxra.sparse_pca(moments, 3, l1=0).ridge) == (make is wide)
     assert_same_fit(jaxra.sparse_pca(moments, 3, l1=0), jaxra.pca(moments, 3), 1e-8)
     empty = jaxra.sparse_pca(moments, 3, l1=1e6)
     assert (empty.rank, empty.converged) == (0, True)
@@ -178,6 +192,7 @@ def test_a_count_that_goes_in_circles_is_relaxed():
     x = fields.sea_surface_temperature().table()
     fit = jaxra.sparse_pca(Moments.from_data(x), 3, n_nonzero=13)
     assert fit.converged
+    assert fit.relaxed
     assert not fit.l1.any()
     np.testing.assert_array_equal(fit.n_nonzero, 13)
     with pytest.warns(ConvergenceWarning, match="sparse_pca did not converge"):

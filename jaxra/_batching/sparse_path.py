@@ -1,5 +1,7 @@
 """Sparse PCA along a path of penalties."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,8 +16,6 @@ from jaxra._core.moments import Moments, require_moments
 from jaxra._core.trees import describe, record
 from jaxra._methods.sparse.pca import MAX_ITERATIONS, REMEDY, Job
 
-_FIELDS = ("l1", "n_nonzero", "explained_x", "adjusted_variance", "x_weights", "converged")
-
 
 @record
 class SparsePath:
@@ -27,7 +27,7 @@ class SparsePath:
         Of shape (*batch, steps, components).
     x_weights
         Of shape (*batch, steps, variables, components).
-    converged
+    relaxed, converged
         Of shape (*batch, steps).
     """
 
@@ -36,6 +36,7 @@ class SparsePath:
     explained_x: Array
     adjusted_variance: Array
     x_weights: Array
+    relaxed: Array
     converged: Array
 
     def __repr__(self) -> str:
@@ -79,13 +80,14 @@ def sparse_pca_path(
         "sparse_pca_path", moments, n_components, l1, n_nonzero, ridge, tolerance, max_iterations
     )
     path, axis = job.sparsity, len(moments.batch_shape)
+    names = [field.name for field in dataclasses.fields(SparsePath)]
 
     # One step at a time: in a batch, every step would wait for the slowest.
     with Chunks((moments, job[1:]), len(path), "fit", progress) as chunks:
 
         def step(indices: Array, _: int) -> dict[str, Array]:
             fit = job._replace(sparsity=path[indices[0]]).fit(moments, axes)
-            fields = {name: jnp.expand_dims(getattr(fit, name), axis) for name in _FIELDS}
+            fields = {name: jnp.expand_dims(getattr(fit, name), axis) for name in names}
             return chunks.done(fields, 1)
 
         result = SparsePath(**chunks.map(step, len(path), 1, axis))

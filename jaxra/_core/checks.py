@@ -46,7 +46,8 @@ def require(ok: Any, problem: str, remedy: str) -> None:
 def warn_unless(converged: Any, problem: str, remedy: str) -> None:
     """Warn, from the public function's caller, if an iteration is known to have failed."""
     if (index := first_failure(converged)) is not None:
-        place = f", first at index {list(index)} of `converged`" if index else ""
+        flags = np.asarray(known(converged))
+        place = f" in {(~flags).sum()} of {flags.size} cases, first at {list(index)}" * bool(index)
         warnings.warn(f"{problem}{place}. {remedy}", ConvergenceWarning, stacklevel=3)
 
 

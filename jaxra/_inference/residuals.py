@@ -19,8 +19,8 @@ from jaxra._core import checks
 from jaxra._core.linalg.basics import epsilon, precise
 from jaxra._core.points import as_points, distances
 from jaxra._core.trees import map_batch, record
-from jaxra._methods.gls.result import GLSFit, residuals_of_noise
-from jaxra._methods.gls.solve import working_numbers
+from jaxra._methods.gls import whitening
+from jaxra._methods.gls.result import GLSFit
 
 Alternative = Literal["two-sided", "positive", "negative"]
 # From (points, vectors) residuals and one more argument to a number for each vector.
@@ -83,6 +83,8 @@ def moran(
 ) -> ResidualTest:
     """Test for correlation in space, by Moran's I = (n / Σ W) eᵀW e / eᵀe of the centred residuals.
 
+    They are whitened by Ω's symmetric root, so that the order of the points does not matter.
+
     Parameters
     ----------
     points, n_neighbors
@@ -95,7 +97,9 @@ def moran(
     if (points is None) == (weights is None):
         raise ValueError("moran needs either points or weights, and not both. Pass one.")
     if weights is None:
-        count = min(checks.count("n_neighbors", n_neighbors), size - 1)
+        count = checks.count("n_neighbors", n_neighbors)
+        if count >= size - 1:
+            raise ValueError(f"n_neighbors={count} takes in all {size} points. Ask for fewer.")
         places = as_points("points", points)
         if len(places) != size:
             raise ValueError(f"points has {len(places)} rows, but the fit has {size} points.")
@@ -144,7 +148,7 @@ def _require_fit(fit: Any, user: str) -> int:
     """Return the number of points."""
     if not isinstance(fit, GLSFit):
         raise ValueError(f"{user} takes the result of jaxra.gls, but got {type(fit).__name__}.")
-    points, terms = fit._design.shape[-2:]
+    points, terms = fit._basis.shape[-2:]
     if points < terms + 2:
         raise ValueError(f"{terms} terms on {points} points leave no residuals to test. Use fewer.")
     return points
@@ -169,12 +173,8 @@ def _test(
     keys = jax.random.split(checks.single("key", checks.random_key(key)), total)
     observed = _observe(statistic, fit, argument)
 
-    points, terms = fit._design.shape[-2:]
-    vectors, model = fit._unbiased_sigma.shape[-1], fit._estimated_model
-    searches = 0 if model is None else 1 if fit._pooled else vectors
-    numbers = 4 * points * (vectors if searches else 1) + vectors
-    numbers += searches * working_numbers(points, terms, model)
-    at_once = max(1, CHUNK_BYTES // (8 * numbers * math.prod(fit.batch_shape)))
+    numbers = whitening.simulation_numbers(fit, statistic is _moran) * math.prod(fit.batch_shape)
+    at_once = max(1, CHUNK_BYTES // (8 * numbers))
 
     with Chunks((fit, argument, keys), total, "simulation", progress) as chunks:
 
@@ -190,9 +190,7 @@ def _test(
 @precise
 def _observe(statistic: Statistic, fit: GLSFit, argument: Any) -> Array:
     def observe(fit: GLSFit) -> Array:
-        # At unit size, fourth powers cannot overflow.
-        scaled = fit.whitened_residuals.reshape(len(fit._design), -1) / fit.sigma.reshape(1, -1)
-        return statistic(scaled, argument)
+        return statistic(whitening.observed(fit, statistic is _moran), argument)
 
     return map_batch(observe, [fit], [fit.batch_shape])
 
@@ -203,18 +201,24 @@ def _simulate(statistic: Statistic, fit: GLSFit, argument: Any, keys: Array) -> 
     fit, argument = lax.stop_gradient((fit, argument))
 
     def simulate(key: Array) -> Array:
-        return map_batch(
-            lambda fit: statistic(residuals_of_noise(fit, key), argument), [fit], [fit.batch_shape]
-        )
+        def once(fit: GLSFit) -> Array:
+            return statistic(whitening.simulated(fit, statistic is _moran, key), argument)
+
+        return map_batch(once, [fit], [fit.batch_shape])
 
     return jax.vmap(simulate)(keys)
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _p_value(observed: Array, simulated: Array, tail: str) -> Array:
+    # A statistic that cannot vary must not be significant by its rounding error.
+    margin = epsilon(observed) ** 0.75 * (1 + jnp.abs(observed))
     upper, lower = (
         (1 + beyond.sum(0)).astype(observed.dtype) / (1 + len(simulated))
-        for beyond in (simulated >= observed[None], simulated <= observed[None])
+        for beyond in (
+            simulated >= (observed - margin)[None],
+            simulated <= (observed + margin)[None],
+        )
     )
     both = jnp.minimum(2 * jnp.minimum(upper, lower), 1)
     p_value = {"upper": upper, "lower": lower, "both": both}[tail]

@@ -36,7 +36,7 @@ class AR1:
     rho
         Between −1 and 1, or None to estimate it. An array broadcasts against the batch.
     times
-        Increasing whole numbers, for series with missing steps. By default rows are one step apart.
+        Each row's number of steps from some start, for series with missing steps.
     """
 
     rho: Array | None
@@ -49,11 +49,17 @@ class AR1:
             times = checks.numbers("times", times, real=True)
             if times.ndim != 1:
                 raise ValueError(f"times has shape {times.shape}. Pass a 1-D array.")
-            times = times.astype(float)
+            # Before JAX can narrow their type.
+            times = times.astype(float) - times[:1].astype(float)
             checks.require(
                 _whole_steps(times).all(),
                 "times must increase by whole steps",
                 "Sort the rows and drop repeats; for uneven times, use jaxra.Exponential(times).",
+            )
+            checks.require(
+                rho is not None or (times[1:] - times[:-1] == 1).any(),
+                "times has no two rows one step apart, so ρ cannot be estimated",
+                "Divide the times by the sampling interval, or use jaxra.Exponential(times).",
             )
         vars(self).update(rho=rho, times=times)
 
@@ -67,9 +73,7 @@ class AR1:
 
     def search_range(self, dtype: np.dtype) -> tuple[Array, Array, Array]:
         end = jnp.asarray(-0.2 * np.log(jnp.finfo(dtype).eps), dtype)
-        # If no gap is odd, nothing tells ρ from −ρ.
-        signed = self.times is None or (jnp.diff(self.times) % 2 == 1).any()
-        return -end * signed, end, 0 * end
+        return -end, end, 0 * end
 
     def parameter_at(self, position: Array) -> Array:
         return jnp.tanh(position)
@@ -78,6 +82,7 @@ class AR1:
         valid, step = jnp.abs(rho) < 1, jnp.full(size - 1, rho)
         if self.times is not None:
             valid &= _whole_steps(self.times).all()
+            valid &= self.rho is not None or (jnp.diff(self.times) == 1).any()
             step = rho ** jnp.diff(self.times).astype(int)
         # The first row has nothing before it, and is kept (Prais and Winsten).
         memory = jnp.pad(step, (1, 0))[:, None]

@@ -12,11 +12,9 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
 from jaxra._core.definite import cholesky_root
-from jaxra._core.linalg.axes import MARGIN
-from jaxra._core.linalg.basics import norm, outside, precise
+from jaxra._core.linalg.basics import epsilon, norm, outside, precise
 from jaxra._core.linalg.derivatives import zero_unless
-from jaxra._core.linalg.qr import arithmetic_error, tall_qr
-from jaxra._core.tables import as_table, squarable
+from jaxra._core.tables import as_table, column_rounding, squarable
 from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless
 from jaxra._methods.gls.correlation import AR1, Exponential, Known, Model
 from jaxra._methods.gls.independence import checked_basis
@@ -56,8 +54,8 @@ def gls(
     """
     checks.option("method", method, ("reml", "ml"))
     checks.option("pooled", pooled, (False, True))
-    data = checks.numbers("data", data, real=True)
-    table, dtype = as_table("data", data), checks.working_type(dtype)
+    values = checks.numbers("data", data, real=True)
+    table, dtype = as_table("data", values), checks.working_type(dtype)
     basis = checked_basis(basis, dtype)
     model = _model(covariance, dtype)
 
@@ -75,15 +73,20 @@ def gls(
     batches = {"basis": basis.shape[:-2], "data": table.shape[:-2]}
     checks.common_batch(batches | {"covariance": _batch_shape(model)})
 
-    fit, in_range, regular = _gls(basis, table, model, method, bool(pooled), data.ndim == 1)
+    fit, in_range, regular = _gls(
+        basis, table, column_rounding(data, table), model, method, bool(pooled), values.ndim == 1
+    )
     checks.require(
         in_range, f"data are too large or too small to square in {dtype}", "Change units."
     )
-    checks.require(regular, "covariance is singular to working precision", "Use a shorter length.")
+    checks.require(
+        regular, "covariance is singular to working precision", "Use a weaker correlation."
+    )
     checks.warn_unless(
         fit.converged,
         "gls found no maximum of the likelihood inside the model's range",
-        "The residuals may hold a trend or be zero. Change the basis, or fix the parameter.",
+        "The series may be too short, or its residuals zero or a trend. Try method='ml' or "
+        "pooled=True, change the basis, or give the model its parameter.",
     )
     return fit
 
@@ -93,7 +96,11 @@ def _model(covariance: Any, dtype: np.dtype) -> Model:
         return covariance
     if covariance is None:
         return Known(None)
-    checks.numbers("covariance", covariance, real=True)
+    if isinstance(covariance, type) or checks.numbers("covariance", covariance, real=True).ndim < 2:
+        raise ValueError(
+            "covariance must be a matrix or a model. Pass numpy.diag(variances) for unequal "
+            "variances, jaxra.AR1(rho) for a known correlation, or jaxra.AR1() to estimate it."
+        )
     remedy = (
         "The residuals of a fit have such a covariance, so estimate it through a model: "
         "jaxra.AR1() or jaxra.Exponential(points)."
@@ -107,22 +114,30 @@ def _batch_shape(model: Model) -> Shape:
     return model.parameter.shape[:-2] if isinstance(model, Known) else model.parameter.shape
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@functools.partial(jax.jit, static_argnums=(4, 5, 6))
 @precise
 def _gls(
-    basis: Array, data: Array, model: Model, method: str, pooled: bool, one_vector: bool
+    basis: Array,
+    data: Array,
+    rounding: Array,
+    model: Model,
+    method: str,
+    pooled: bool,
+    one_vector: bool,
 ) -> tuple[GLSFit, Array, Array]:
     estimate = model.parameter is None and not isinstance(model, Known)
 
     def fit(basis: Array, data: Array, parameter: Array | None) -> tuple[GLSFit, Array, Array]:
         in_range = squarable(data, basis.dtype)
         data = data.astype(basis.dtype)
-        regression = Regression(basis, data, model, _noisy(*lax.stop_gradient((basis, data))))
+        regression = Regression(
+            basis, data, model, _noisy(*lax.stop_gradient((basis, data)), rounding)
+        )
         if estimate:
-            solved, design = regression.estimated(method, pooled), basis
+            solved = regression.estimated(method, pooled)
         else:
             parameter = None if parameter is None else parameter.astype(basis.dtype)
-            solved, design = regression.at(parameter, method), regression.whitened(parameter).q
+            solved = regression.at(parameter, method)
 
         points, terms = basis.shape
         size = norm(solved.whitened_residuals, 0)
@@ -143,8 +158,9 @@ def _gls(
             **jax.tree.map(lambda a: a[..., 0] if one_vector else a, by_vector),
             _r_inverse=jnp.moveaxis(solved.r_inverse, -1, 0),
             _unbiased_sigma=unbiased,
-            _design=design,
-            _estimated_model=model if estimate else None,  # type: ignore[arg-type]
+            _basis=basis,
+            _model=Known(parameter) if isinstance(model, Known) else model,
+            _estimated=estimate,
             _method=method,
             _pooled=pooled,
         )
@@ -155,8 +171,11 @@ def _gls(
     return map_batch(fit, (basis, data, model.parameter), batches)
 
 
-def _noisy(basis: Array, data: Array) -> Array:
+def _noisy(basis: Array, data: Array, rounding: Array) -> Array:
     """Which vectors have residuals beyond rounding error, which must not pass for noise."""
-    q, r = tall_qr(basis)
-    parts = norm(basis, 0) @ jnp.abs(solve_triangular(r, q.T @ data))
-    return norm(outside(q, data), 0) > MARGIN * arithmetic_error(basis) * parts
+    q, r = jnp.linalg.qr(basis)
+    coefficients = solve_triangular(r, q.T @ data)
+    # Subtracting first keeps the error of the projection out, which grows with the points.
+    residuals = outside(q, data - basis @ coefficients)
+    error = rounding * norm(data, 0) + epsilon(data) * (norm(basis, 0) @ jnp.abs(coefficients))
+    return norm(residuals, 0) > error

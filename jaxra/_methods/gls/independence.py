@@ -32,7 +32,8 @@ def checked_basis(value: Any, dtype: np.dtype) -> Array:
             independent,
             f"basis is rank-deficient: column {culprit[index]} is zero, or within rounding error "
             "of a combination of those before it",
-            "Drop it. For polynomials, measure the points from their middle.",
+            "Drop it. Polynomials need points measured from their middle, and harmonics need more "
+            "than two points to a cycle.",
         )
     return basis
 

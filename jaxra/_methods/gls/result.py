@@ -1,13 +1,11 @@
 """The result of `gls`."""
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jaxra._core.linalg.basics import outside, precise
+from jaxra._core.linalg.basics import precise
 from jaxra._core.trees import Shape, describe, record
-from jaxra._methods.gls.correlation import AR1, Exponential
-from jaxra._methods.gls.solve import Regression
+from jaxra._methods.gls.correlation import Model
 
 
 @record
@@ -33,7 +31,8 @@ class GLSFit:
     parameter
         The model's ρ or length for each vector, or None if there is no model.
     converged
-        False where the likelihood has no maximum inside the parameter's range.
+        False where the likelihood has no maximum inside the parameter's range, or where there
+        are no residuals to estimate it from.
     """
 
     coefficients: Array
@@ -46,15 +45,16 @@ class GLSFit:
     converged: Array
     _r_inverse: Array  # (..., 1 or vectors, terms, terms)
     _unbiased_sigma: Array  # (..., vectors)
-    # To repeat the fit on noise: the basis and a model, or if Ω was fixed, the whitened basis's Q.
-    _design: Array
-    _estimated_model: AR1 | Exponential | None
+    # What it takes to repeat the fit on noise.
+    _basis: Array
+    _model: Model
+    _estimated: bool
     _method: str
     _pooled: bool
 
     @property
     def batch_shape(self) -> Shape:
-        return self._design.shape[:-2]
+        return self._basis.shape[:-2]
 
     @property
     @jax.jit
@@ -66,25 +66,3 @@ class GLSFit:
 
     def __repr__(self) -> str:
         return describe(self, "coefficients standard_errors sigma parameter converged")
-
-
-def residuals_of_noise(fit: GLSFit, key: Array) -> Array:
-    """The whitened residuals of one unbatched fit, repeated on noise that follows its model.
-
-    They do not depend on the coefficients or on σ. If Ω was fixed, one column serves all vectors.
-    """
-    design, model = fit._design, fit._estimated_model
-    if model is None or fit.parameter is None:
-        return outside(design, jax.random.normal(key, (len(design), 1), design.dtype))
-
-    parameters, noisy = fit.parameter.reshape(-1), fit.sigma.reshape(-1) > 0
-    noise = jax.random.normal(key, (len(design), len(parameters)), design.dtype)
-    if fit._pooled:
-        data = model.root(parameters[0], len(design)).color(noise)
-    else:
-        data = jax.lax.map(
-            lambda each: model.root(each[0], len(design)).color(each[1][:, None])[:, 0],
-            (parameters, noise.T),
-        ).T
-    regression = Regression(design, jnp.where(noisy[None, :], data, 0), model, noisy)
-    return regression.estimated(fit._method, fit._pooled).whitened_residuals

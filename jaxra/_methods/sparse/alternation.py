@@ -3,7 +3,8 @@
 A lies in the range of S, so it is held along the axes, and S is never formed.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -24,6 +25,22 @@ PATIENCE = 512
 LAST_CHANCE = 2048  # A count that has not settled by now is taken to be in a slow cycle.
 
 
+class Solver(Protocol):
+    """Finds one component's weights from c = S a. Its support says which of them are not zero."""
+
+    def start(self, c: Array, /) -> Any:
+        """An empty support."""
+
+    def update(self, c: Array, previous: Any, /) -> tuple[Any, Array]:
+        """The support for this c, and whether it was found."""
+
+    def refreshed(self, support: Any, /) -> Any:
+        """The same support, made ready for differentiation."""
+
+    def weights(self, c: Array, support: Any, /) -> tuple[Array, Array]:
+        """The weights and the threshold, which are smooth while the support stays the same."""
+
+
 class Penalties(NamedTuple):
     """Either a threshold or a count for each component, and a ridge unless it is infinite."""
 
@@ -35,6 +52,7 @@ class Penalties(NamedTuple):
 class Solution(NamedTuple):
     weights: Array
     thresholds: Array
+    relaxed: Array
     converged: Array
     iterations: Array
 
@@ -52,9 +70,8 @@ class _Cycles(NamedTuple):
 
     def after(self, iterations: Array, frame: Array, change: Array) -> "_Cycles":
         travelled = self.travelled + change
-        circles = (travelled > self.travelled_before) & (
-            _distance(frame, self.anchor) < travelled / 4
-        )
+        returned = _distance(frame, self.anchor) < travelled / 4
+        circles = returned & (travelled > self.travelled_before)
         found = circles & (iterations >= PATIENCE) | (iterations >= LAST_CHANCE)
         window_ends = iterations & (iterations - 1) == 0
         fresh = _Cycles(frame, jnp.zeros_like(change), travelled, self.found | found)
@@ -86,7 +103,8 @@ class Alternation(NamedTuple):
             return Alternation(axes, penalties, self.room)._following(state)
 
         found = differentiate_as(smooth, (weights.T, thresholds), self.axes, self.penalties, state)
-        return Solution(*found, state.solved & (state.change <= tolerance), state.iterations)
+        converged = state.solved & (state.change <= tolerance)
+        return Solution(*found, state.relaxed, converged, state.iterations)
 
     def _iterate(self, count: int, tolerance: Array, max_iterations: Array) -> tuple[_State, Any]:
         covariances = self.axes.u * self.axes.singular_values[None, :] ** 2
@@ -95,15 +113,15 @@ class Alternation(NamedTuple):
         def iterate(carried: tuple[_State, Any]) -> tuple[_State, Any]:
             state, _ = carried
             relaxed, c = state.relaxed, (covariances @ state.ahead).T
-            supports, solved = self._each("update", relaxed, c, state.supports)
-            weights, thresholds = self._each("weights", relaxed, c, supports)
+            supports, solved = self._each(lambda s: s.update, relaxed, c, state.supports)
+            weights, thresholds = self._each(lambda s: s.weights, relaxed, c, supports)
             frame = nearest_frame(adjoint(covariances) @ weights.T, state.frame)
 
             # A small penalty turns the frame very slowly. Nesterov's momentum, started afresh
             # whenever it points uphill, needs only the square root of the steps.
             step, moved = frame - state.ahead, frame - state.frame
-            descends = state.iterations >= PATIENCE
-            run = jnp.where(descends & ((step.conj() * moved).real.sum() > 0), state.run + 1, 0)
+            builds = (state.iterations >= PATIENCE) & ((step.conj() * moved).real.sum() > 0)
+            run = jnp.where(builds, state.run + 1, 0)
             change, iterations = _distance(frame, state.ahead), state.iterations + 1
             ahead, cycles = frame + run / (run + 3) * moved, state.cycles
             if by_count:
@@ -123,7 +141,7 @@ class Alternation(NamedTuple):
 
         frame = self.axes.principal(count)[1]
         c, zero, no = (covariances @ frame).T, jnp.zeros((), frame.real.dtype), jnp.array(False)
-        cycles, supports = _Cycles(frame, zero, zero, no), self._each("start", no, c)
+        cycles, supports = _Cycles(frame, zero, zero, no), self._each(lambda s: s.start, no, c)
         start = _State(frame, frame, zero, supports, cycles, no, zero + jnp.inf, ~no, jnp.int32(0))
         return lax.while_loop(unfinished, iterate, (start, (c, c[:, 0].real)))
 
@@ -131,10 +149,12 @@ class Alternation(NamedTuple):
         """Weights and thresholds as smooth functions, from the equations that hold at the end."""
         u, core = self.axes.u, self.axes.core
         covariances, relaxed = u @ core @ adjoint(core), state.relaxed
-        supports = self._each("refreshed", relaxed, state.supports)
+        supports = self._each(lambda s: s.refreshed, relaxed, state.supports)
 
         def solution(frame: Array) -> tuple[Array, Array]:
-            weights, thresholds = self._each("weights", relaxed, (covariances @ frame).T, supports)
+            weights, thresholds = self._each(
+                lambda s: s.weights, relaxed, (covariances @ frame).T, supports
+            )
             return weights.T, thresholds
 
         # With no penalty at all, any rotation is as good. The result is then the start, PCA.
@@ -146,16 +166,15 @@ class Alternation(NamedTuple):
         )
         return solution(frame + free * start)
 
-    def _each(self, method: str, relaxed: Array, *args: Any) -> Any:
+    def _each(self, method: Callable[[Solver], Callable], relaxed: Array, *args: Any) -> Any:
         """Call a method of each component's solver. The arguments have components first."""
         threshold, count, ridge = self.penalties
 
         def call(threshold: Array | None, count: Array | None, *args: Any) -> Any:
-            solver: Thresholding | ElasticNet = Thresholding(threshold, count, relaxed)
-            if ridge is not None:
-                gram = Gram.of(self.axes.u @ self.axes.core, ridge, self.room)
-                solver = ElasticNet(gram, threshold, count, relaxed)
-            return getattr(solver, method)(*args)
+            if ridge is None:
+                return method(Thresholding(threshold, count, relaxed))(*args)
+            gram = Gram.of(self.axes.u @ self.axes.core, ridge, self.room)
+            return method(ElasticNet(gram, threshold, count, relaxed))(*args)
 
         return jax.vmap(call)(threshold, count, *args)
 

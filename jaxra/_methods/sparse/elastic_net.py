@@ -36,7 +36,7 @@ class _Event(NamedTuple):
 
 
 class ElasticNet(NamedTuple):
-    """Stops at t = `threshold`, or lowers t for as long as `nonzeros` variables are enough.
+    """A `Solver` that stops at t = `threshold`, or lowers t while `nonzeros` variables suffice.
 
     Once `relaxed`, a count keeps the variables that it has, at t = 0.
     """
@@ -51,7 +51,6 @@ class ElasticNet(NamedTuple):
         return Support(zeros, zeros, zeros, self.gram.identity, (zeros, zeros[0]))
 
     def update(self, c: Array, previous: Support) -> tuple[Support, Array]:
-        """Return the support for this c, and whether it was found."""
         top = jnp.abs(c).max()
         if self.nonzeros is None:
             assert self.threshold is not None
@@ -78,13 +77,12 @@ class ElasticNet(NamedTuple):
         return support._replace(cholesky=self.gram.cholesky(support.signs != 0))
 
     def weights(self, c: Array, support: Support) -> tuple[Array, Array]:
-        """b and t, which are smooth for as long as the support stays the same."""
         _, signs, rival, cholesky, _ = support
         parts = self.gram.solve(signs != 0, cholesky, jnp.stack([c, signs], axis=1))
         threshold = self.threshold
         if threshold is None:  # The rival enters where its part of c − G b is as large as t.
             fitted, slope = rival @ self.gram.apply(parts)
-            threshold = (rival @ c - fitted) * reciprocal(1 - slope) * ~self.relaxed
+            threshold = jnp.where(self.relaxed, 0, (rival @ c - fitted) * reciprocal(1 - slope))
         return parts[:, 0] - threshold * parts[:, 1], threshold
 
     def _walk(

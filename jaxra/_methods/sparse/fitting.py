@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes, varies
 from jaxra._core.linalg.basics import (
@@ -44,9 +45,11 @@ class SparseFit(Fit):
         Each of the `eigenvalues` as a share of the total variance: elasticnet's `pev`.
     n_nonzero
         In each component's weights.
-    l1
-        The penalty on each component. For a count it is the one that gives that count, or zero
-        if the search for it went in circles and the variables chosen were fitted without one.
+    l1, ridge
+        The penalties in effect. For a count, each l1 is the one that gives that count.
+    relaxed
+        Whether the search for such an l1 went in circles, so that the variables chosen were
+        fitted without one.
     n_iterations
         How many alternations were made.
     """
@@ -54,18 +57,21 @@ class SparseFit(Fit):
     adjusted_variance: Array
     n_nonzero: Array
     l1: Array
+    ridge: Array
+    relaxed: Array
     n_iterations: Array
 
     def __repr__(self) -> str:
-        return describe(self, "n_nonzero adjusted_variance explained_x rank converged")
+        return describe(self, "n_nonzero adjusted_variance explained_x rank relaxed converged")
 
 
 class Plan(NamedTuple):
     """The options that fix the compiled program."""
 
     n_components: int
+    by_count: bool  # Whether the sparsity is n_nonzero or l1.
     room: int
-    soft: bool
+    soft: bool  # Whether the ridge is infinite.
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -82,27 +88,36 @@ def fit_batch(
     def fit(moments: Moments, axes: Axes, sparsity: Array, ridge: Array | None) -> SparseFit:
         valid = all_finite((moments.x, moments.y, axes.core, sparsity, ridge))
         count = min(plan.n_components, len(axes.core))
-        unit_axes, size = axes.normalized()
-        if jnp.issubdtype(sparsity.dtype, jnp.integer):
-            valid &= ((sparsity >= 1) & (sparsity <= len(axes.u))).all()
-            penalties = Penalties(None, sparsity[:count], None)
-        else:
-            valid &= (sparsity >= 0).all()
-            penalties = Penalties(sparsity[:count] / 2 / size**2, None, None)
+        valid &= (
+            (sparsity >= 1) & (sparsity <= len(axes.u)) if plan.by_count else sparsity >= 0
+        ).all()
         if not plan.soft:
             ridge = _tiny_ridge(moments) if ridge is None else ridge
             valid &= ridge >= 0
-            penalties = penalties._replace(ridge=ridge / size**2)
 
+        # A small penalty moves the frame by less than float32 can tell from convergence.
+        unit_axes, size = jax.tree.map(_widened, axes).normalized()
+        penalties = Penalties(
+            threshold=None if plan.by_count else sparsity[:count] / 2 / size**2,
+            nonzeros=sparsity[:count] if plan.by_count else None,
+            ridge=None if ridge is None else ridge / size**2,
+        )
         alternation = Alternation(unit_axes, penalties, plan.room)
         solution = alternation.solve(count, tolerance, max_iterations * valid)
-        solution = solution._replace(thresholds=solution.thresholds * size**2)
-        result = _summarize(moments, axes, solution, plan.n_components)
+        solution = solution._replace(
+            weights=unit_columns(solution.weights).astype(axes.u.dtype),
+            thresholds=(solution.thresholds * size**2).astype(axes.accuracy.dtype),
+        )
+        result = _summarize(moments, axes, solution, ridge, plan.n_components)
         return nan_unless(valid & all_finite(solution), result)
 
     own = moments.batch_shape
     batches = own, own, sparsity.shape[:-1], () if ridge is None else ridge.shape
     return map_batch(fit, (moments, axes, sparsity, ridge), batches)
+
+
+def _widened(a: Array) -> Array:
+    return a.astype(checks.working_type(None, a)) if jnp.issubdtype(a.dtype, jnp.inexact) else a
 
 
 def _tiny_ridge(moments: Moments) -> Array:
@@ -111,9 +126,10 @@ def _tiny_ridge(moments: Moments) -> Array:
     return TINY_RIDGE * jnp.where(counts, variance, variance.max()).min()
 
 
-def _summarize(moments: Moments, axes: Axes, solution: Solution, count: int) -> SparseFit:
-    x = moments.x
-    weights = unit_columns(solution.weights)
+def _summarize(
+    moments: Moments, axes: Axes, solution: Solution, ridge: Array | None, count: int
+) -> SparseFit:
+    x, weights = moments.x, solution.weights
     latent = adjoint(x.factor) @ weights
     # Two components can choose the same variables.
     exists = (norm(latent, 0) > 0) & ~repeats(latent)
@@ -131,5 +147,7 @@ def _summarize(moments: Moments, axes: Axes, solution: Solution, count: int) -> 
         adjusted_variance=fit.eigenvalues * reciprocal(x.variance.sum()),
         n_nonzero=jnp.count_nonzero(weights, axis=0),
         l1=pad_columns(2 * solution.thresholds, count),
+        ridge=jnp.asarray(jnp.inf if ridge is None else ridge, adjusted.dtype),
+        relaxed=solution.relaxed,
         n_iterations=solution.iterations,
     )

@@ -10,9 +10,6 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.block import axes_of
 from jaxra._core.linalg.axes import Axes
-from jaxra._core.linalg.basics import (
-    epsilon,
-)
 from jaxra._core.moments import Moments, require_moments
 from jaxra._methods.components import component_count
 from jaxra._methods.sparse.fitting import Plan, SparseFit, fit_batch
@@ -50,7 +47,7 @@ def sparse_pca(
         samples. Otherwise the default is 1e-6 of the smallest variance.
     tolerance, max_iterations
         It stops when an iteration moves no column of A by more than the tolerance, by default
-        4e-11, or 2e-5 in float32.
+        4e-11, or 2e-5 outside JAX's 64-bit mode.
     """
     job = Job.checked(
         "sparse_pca", moments, n_components, l1, n_nonzero, ridge, tolerance, max_iterations
@@ -61,7 +58,7 @@ def sparse_pca(
 
 
 class Job(NamedTuple):
-    """Checked options. `sparsity` is l1 or, if it holds integers, n_nonzero."""
+    """Checked options. `sparsity` is l1 or n_nonzero, for each component."""
 
     plan: Plan
     sparsity: Array
@@ -110,9 +107,9 @@ class Job(NamedTuple):
         batches = {"moments": moments.batch_shape, name: sparsity.shape[:-1]}
         checks.common_batch(batches | {"ridge": () if finite is None else finite.shape})
 
-        tolerance = epsilon(factor) ** (2 / 3) if tolerance is None else tolerance
+        tolerance = checks.rounding(float) ** (2 / 3) if tolerance is None else tolerance
         return cls(
-            Plan(count, 0 if soft else room, soft),
+            Plan(count, l1 is None, 0 if soft else room, soft),
             jnp.broadcast_to(sparsity, (*sparsity.shape[:-1], count)),
             None if finite is None else jnp.asarray(finite),
             jnp.asarray(checks.single("tolerance", checks.positive("tolerance", tolerance))),
@@ -120,7 +117,8 @@ class Job(NamedTuple):
         )
 
     def fit(self, moments: Moments, axes: Axes) -> SparseFit:
-        return fit_batch(self.plan, moments, axes, *self[1:])
+        plan, sparsity, ridge, tolerance, max_iterations = self
+        return fit_batch(plan, moments, axes, sparsity, ridge, tolerance, max_iterations)
 
 
 def _counts(n_nonzero: ArrayLike | None, variables: int) -> Array | np.ndarray:

@@ -11,7 +11,7 @@ from jaxra._core.linalg.basics import abs2, epsilon, reciprocal, root
 class Thresholding(NamedTuple):
     """Shrinks the covariances c = S a towards zero, by `threshold` or until `nonzeros` are left.
 
-    Its state is the mask of the variables that are kept. It has the methods of `ElasticNet`.
+    It is a `Solver` whose support is the mask of the variables that are kept.
     """
 
     threshold: Array | None
@@ -25,9 +25,8 @@ class Thresholding(NamedTuple):
         if self.nonzeros is None:
             assert self.threshold is not None
             return jnp.abs(c) > self.threshold, jnp.array(True)
-        return jnp.where(self.relaxed, kept, _largest(jnp.abs(c), self.nonzeros, kept)), jnp.array(
-            True
-        )
+        largest = _largest(jnp.abs(c), self.nonzeros, kept)
+        return jnp.where(self.relaxed, kept, largest), jnp.array(True)
 
     def refreshed(self, kept: Array) -> Array:
         return kept

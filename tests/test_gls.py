@@ -268,8 +268,8 @@ H = sample(np.eye(40))
 PROJECTION = np.eye(40) - BASIS @ np.linalg.pinv(BASIS)
 SUM = np.column_stack([POINTS, POINTS.sum(1)])
 ERRORS = {
-    "covariance is singular.*estimate it through a model": lambda: jaxra.gls(BASIS, H, PROJECTION),
-    "singular, or not positive definite": lambda: jaxra.gls(BASIS, H, -np.eye(40)),
+    "it is singular.*estimate it through a model": lambda: jaxra.gls(BASIS, H, PROJECTION),
+    "covariance is not positive definite": lambda: jaxra.gls(BASIS, H, -np.eye(40)),
     "covariance is not symmetric": lambda: jaxra.gls(BASIS, H, np.triu(np.exp(-APART))),
     "singular to working precision": lambda: jaxra.gls(BASIS, H, Exponential(POINTS, 1e16)),
     "rank-deficient: column 2": lambda: jaxra.gls(SUM, H),

@@ -21,7 +21,11 @@ def cholesky_root(name: str, value: Any, dtype: np.dtype, remedy: str) -> Array:
     checks.require(
         symmetric, f"{name} is not symmetric (Hermitian)", "Average it with its transpose."
     )
-    checks.require(definite, f"{name} is singular, or not positive definite", remedy)
+    checks.require(
+        definite,
+        f"{name} is not positive definite: it is singular, or has a negative eigenvalue",
+        remedy,
+    )
     return root
 
 

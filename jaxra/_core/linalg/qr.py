@@ -9,6 +9,7 @@ from jaxra._core.linalg.basics import (
     abs2,
     epsilon,
     keep_columns,
+    precise,
     reciprocal,
     short_sum,
     unit_columns,
@@ -16,14 +17,22 @@ from jaxra._core.linalg.basics import (
 from jaxra._core.linalg.derivatives import differentiate_as
 
 
+@jax.custom_jvp
 def qr(a: Array) -> tuple[Array, Array]:
-    """The thin QR of independent columns. JAX's own derivative would fall to TF32."""
+    """The thin QR of real, independent columns. JAX's own derivative can fall to TF32."""
+    q, r = jnp.linalg.qr(a)
+    return q, r
 
-    def factors(a: Array) -> tuple[Array, Array]:
-        q, r = jnp.linalg.qr(a)
-        return q, r
 
-    return differentiate_as(factors, factors(lax.stop_gradient(a)), a)
+@qr.defjvp
+@precise
+def _qr_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    q, r = qr(*primals)
+    change = lax.linalg.triangular_solve(r, *tangents)  # da r⁻¹
+    # Within q's span, the change splits into a turn of q and an upper triangle for r.
+    within = q.mT @ change
+    stretch = jnp.triu(within) + jnp.tril(within, -1).mT
+    return (q, r), (change - q @ stretch, stretch @ r)
 
 
 def tall_qr(a: Array) -> tuple[Array, Array]:

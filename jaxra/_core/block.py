@@ -9,7 +9,16 @@ from jax import Array, lax
 from jax.scipy.linalg import block_diag
 
 from jaxra._core.linalg.axes import Axes, decompose, varies
-from jaxra._core.linalg.basics import abs2, adjoint, keep_columns, norm, outside, precise, root
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    keep_columns,
+    norm,
+    outside,
+    precise,
+    reciprocal,
+    root,
+)
 from jaxra._core.linalg.derivatives import vanishing
 from jaxra._core.linalg.qr import arithmetic_error
 from jaxra._core.tables import Frame
@@ -80,6 +89,10 @@ class Block(NamedTuple):
             noise=lax.stop_gradient(self.noise + inherited),
             frame=self.frame._replace(given_mean=conditions.frame.mean, given_slopes=slopes),
         )
+
+    def share_along(self, axes: Axes) -> Array:
+        """R²: the share of the variance that regression on another block's axes explains."""
+        return abs2(self.factor @ axes.w).sum() * reciprocal(self.variance.sum())
 
     def standardized(self) -> "Block":
         scale = jnp.where(varies(self.variance, self.noise), root(self.variance), 1)

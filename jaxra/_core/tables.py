@@ -11,7 +11,11 @@ from jaxra._core import checks
 
 def as_table(name: str, value: Any) -> Array | np.ndarray:
     """(..., samples, variables), from that or from the samples of one variable."""
-    table = checks.numbers(name, value)
+    return shaped_as_table(name, checks.numbers(name, value))
+
+
+def shaped_as_table(name: str, table: Array | np.ndarray) -> Array | np.ndarray:
+    """The same, for numbers that have been checked."""
     if table.ndim == 0 or table.size == 0:
         raise ValueError(f"{name} has shape {table.shape}. Pass a (samples, variables) table.")
     return table[:, None] if table.ndim == 1 else table

@@ -5,7 +5,7 @@ from jax import Array
 
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.axes import Axes
-from jaxra._core.linalg.basics import abs2, precise, reciprocal
+from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
 from jaxra._core.trees import all_finite, map_batch, nan_unless, record
 
@@ -38,7 +38,6 @@ def redundancy_index(moments: Moments) -> Redundancy:
 @precise
 def _share(target: Block, source: Block, axes: Axes) -> Array:
     def share(target: Block, source: Block, axes: Axes) -> Array:
-        explained = abs2(target.factor @ axes.w).sum() * reciprocal(target.variance.sum())
-        return nan_unless(all_finite((target, source, axes.core)), explained)
+        return nan_unless(all_finite((target, source, axes.core)), target.share_along(axes))
 
     return map_batch(share, (target, source, axes), [target.batch_shape] * 3)

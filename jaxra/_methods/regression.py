@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxra._core.fit import Fit
-from jaxra._core.linalg.basics import abs2, precise, reciprocal
+from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
 from jaxra._core.trees import nan_unless
 from jaxra._methods.problem import Prepared, Problem
@@ -32,7 +32,7 @@ def _regression(problem: Problem, prepared: Prepared) -> Fit:
         axes = prepared.x_axes
         basis = axes.u @ axes.solve_adjoint(jnp.eye(len(axes.core), dtype=axes.core.dtype))
         loadings = prepared.y.factor @ axes.w
-        r_squared = abs2(loadings).sum() * reciprocal(prepared.y.variance.sum())
+        r_squared = prepared.y.share_along(axes)
         basis, loadings, r_squared = nan_unless(
             prepared.valid, (prepared.x.unfiltered(basis), loadings, r_squared)
         )

@@ -14,7 +14,7 @@ from jaxra._core import checks
 from jaxra._core.definite import cholesky_root
 from jaxra._core.linalg.basics import epsilon, norm, outside, precise
 from jaxra._core.linalg.derivatives import zero_unless
-from jaxra._core.tables import as_table, column_rounding, squarable
+from jaxra._core.tables import column_rounding, shaped_as_table, squarable
 from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless
 from jaxra._methods.gls.correlation import AR1, Exponential, Known, Model
 from jaxra._methods.gls.independence import checked_basis
@@ -55,7 +55,7 @@ def gls(
     checks.option("method", method, ("reml", "ml"))
     checks.option("pooled", pooled, (False, True))
     values = checks.numbers("data", data, real=True)
-    table, dtype = as_table("data", values), checks.working_type(dtype)
+    table, dtype = shaped_as_table("data", values), checks.working_type(dtype)
     basis = checked_basis(basis, dtype)
     model = _model(covariance, dtype)
 
@@ -65,7 +65,7 @@ def gls(
             raise ValueError(
                 f"basis has {points} rows, but {name} has {size}. Each needs a row for each point."
             )
-    if model.parameter is None and not isinstance(model, Known) and points < terms + 2:
+    if _is_estimated(model) and points < terms + 2:
         raise ValueError(
             f"basis has {terms} terms for {points} points, which leaves too few residuals to "
             "estimate their correlation. Use fewer terms, or give the model its parameter."
@@ -108,6 +108,10 @@ def _model(covariance: Any, dtype: np.dtype) -> Model:
     return Known(cholesky_root("covariance", covariance, dtype, remedy))
 
 
+def _is_estimated(model: Model) -> bool:
+    return model.parameter is None and not isinstance(model, Known)
+
+
 def _batch_shape(model: Model) -> Shape:
     if model.parameter is None:
         return ()
@@ -125,7 +129,7 @@ def _gls(
     pooled: bool,
     one_vector: bool,
 ) -> tuple[GLSFit, Array, Array]:
-    estimate = model.parameter is None and not isinstance(model, Known)
+    estimate = _is_estimated(model)
 
     def fit(basis: Array, data: Array, parameter: Array | None) -> tuple[GLSFit, Array, Array]:
         in_range = squarable(data, basis.dtype)

@@ -12,13 +12,13 @@ from jaxra._core import checks
 from jaxra._core.linalg.axes import MARGIN
 from jaxra._core.linalg.basics import precise, unit_columns
 from jaxra._core.linalg.qr import arithmetic_error, tall_qr
-from jaxra._core.tables import as_table, column_rounding, squarable
+from jaxra._core.tables import column_rounding, shaped_as_table, squarable
 from jaxra._core.trees import map_batch, nan_unless
 
 
 def checked_basis(value: Any, dtype: np.dtype) -> Array:
     """The basis in the working type. Under tracing, NaN where it is rank-deficient."""
-    table = as_table("basis", checks.numbers("basis", value, real=True))
+    table = shaped_as_table("basis", checks.numbers("basis", value, real=True))
     points, terms = table.shape[-2:]
     if terms > points:
         raise ValueError(

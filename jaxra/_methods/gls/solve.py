@@ -45,7 +45,7 @@ class Whitened(NamedTuple):
         return -(spread + self.log_determinant) / 2 - restriction
 
 
-def working_numbers(points: int, terms: int, model: Model | None) -> int:
+def working_numbers(points: int, terms: int, model: Model) -> int:
     """Roughly how many one search holds."""
     return 8 * points * (terms + points * isinstance(model, Exponential))
 

@@ -25,6 +25,8 @@ lint: $(VENV)/installed-lint
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m bench.sweep
 	$(BIN)/python -m bench.sparse_pca
+	$(BIN)/python -m bench.csd
+	$(BIN)/python -m bench.spod
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,8 +5,6 @@ gets each component's count of non-zeros. Both start from the table, in float64.
 """
 
 import argparse
-import time
-from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -14,6 +12,7 @@ import sklearn
 from sklearn.decomposition import SparsePCA
 
 import jaxra
+from bench.timing import best_of
 from experiments import fields
 
 COMPONENTS = 4
@@ -35,15 +34,6 @@ def shares(x: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
     x = x - x.mean(0)
     q, r = np.linalg.qr(x @ (weights / np.linalg.norm(weights, axis=0)))
     return ((q.T @ x) ** 2).sum() / (x**2).sum(), (np.diag(r) ** 2).sum() / (x**2).sum()
-
-
-def best_of(runs: int, run: Callable[..., np.ndarray], *args: object) -> tuple[float, np.ndarray]:
-    times = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        weights = run(*args)
-        times.append(time.perf_counter() - start)
-    return min(times), weights
 
 
 def main() -> None:

@@ -6,13 +6,12 @@ shares, in float64. They take turns, and each one's best time counts.
 
 import argparse
 import platform
-import time
-from collections.abc import Callable
 
 import jax
 import numpy as np
 
 import jaxra
+from bench.timing import best_of
 
 FREQUENCIES = np.linspace(0, 0.5, 512)
 ALPHAS = np.geomspace(1e-4, 1, 64)
@@ -75,12 +74,6 @@ def power(factor: np.ndarray) -> np.ndarray:
     return (abs(factor) ** 2).sum((1, 2))
 
 
-def timed(run: Callable, model: jaxra.StateSpace) -> tuple[float, Results]:
-    start = time.perf_counter()
-    results = run(model)
-    return time.perf_counter() - start, results
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sectors", type=int, default=15)
@@ -89,7 +82,7 @@ def main() -> None:
     model = jaxra.coupled_model(options.sectors)
     peers = {"textbook NumPy": textbook_numpy, "NumPy on the factor": numpy_on_the_factor}
 
-    first_call, ours = timed(with_jaxra, model)
+    first_call, ours = best_of(1, with_jaxra, model)
     differences = {}
     for name, run in peers.items():
         pairs = zip(run(model), ours, strict=True)
@@ -99,7 +92,7 @@ def main() -> None:
 
     # Several runs to a turn: BLAS threads that the last contender left spinning slow the first.
     rounds = [
-        [min(timed(run, model)[0] for _ in range(3)) for run in (with_jaxra, *peers.values())]
+        [best_of(3, run, model)[0] for run in (with_jaxra, *peers.values())]
         for _ in range(options.turns)
     ]
     best, *others = np.min(rounds, axis=0)

@@ -14,6 +14,7 @@ from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._inference.residuals import ResidualTest, durbin_watson, ljung_box, moran
+from jaxra._inference.segments import chance_share, held_out_share
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
 from jaxra._methods.gls.correlation import AR1, Exponential
@@ -25,8 +26,14 @@ from jaxra._methods.redundancy import Redundancy, redundancy_index
 from jaxra._methods.regression import regression
 from jaxra._methods.sparse.fitting import SparseFit
 from jaxra._methods.sparse.pca import sparse_pca
+from jaxra._methods.spectral.alignment import align
+from jaxra._methods.spectral.band import Band, band_summary
+from jaxra._methods.spectral.coherence import Coherence, coherence, multiple_coherence
+from jaxra._methods.spectral.lags import LagFilter, lag_filter
 from jaxra._methods.varimax import varimax
 from jaxra._sources.coupled import coupled_model
+from jaxra._sources.spectra.estimators import multitaper, welch
+from jaxra._sources.spectra.tapers import dpss
 from jaxra._sources.state_space import StateSpace
 
 # Otherwise JAX silently rounds NumPy input to float32, and these problems are ill-conditioned.
@@ -35,11 +42,14 @@ if "JAX_ENABLE_X64" not in os.environ:
 
 __all__ = [
     "AR1",
+    "Band",
+    "Coherence",
     "ConvergenceWarning",
     "Exponential",
     "Fit",
     "GLSFit",
     "History",
+    "LagFilter",
     "Moments",
     "Redundancy",
     "ResidualTest",
@@ -47,14 +57,23 @@ __all__ = [
     "SparsePath",
     "StateSpace",
     "Sweep",
+    "align",
+    "band_summary",
     "bases",
     "cca",
+    "chance_share",
+    "coherence",
     "coupled_model",
     "crpls",
+    "dpss",
     "durbin_watson",
     "gls",
+    "held_out_share",
+    "lag_filter",
     "ljung_box",
     "moran",
+    "multiple_coherence",
+    "multitaper",
     "neural_rda",
     "pca",
     "pls",
@@ -65,4 +84,5 @@ __all__ = [
     "sparse_pca_path",
     "sweep",
     "varimax",
+    "welch",
 ]

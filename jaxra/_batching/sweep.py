@@ -58,7 +58,8 @@ def sweep(
 ) -> Sweep:
     """Fit `crpls` at each α to each batch element, which is decomposed only once.
 
-    The batch may hold frequencies, model parameters or both.
+    The batch may hold frequencies, model parameters or both. Where an estimated spectrum has too
+    few segments for RDA, the results at α = 0 are NaN.
 
     Parameters
     ----------

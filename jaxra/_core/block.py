@@ -1,7 +1,7 @@
 """One set of variables: its rows of the factor, and what is known about them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,6 +54,14 @@ class Block(NamedTuple):
         return cls(factor, abs2(factor).sum(-1), lax.stop_gradient(noise), Frame.identity(factor))
 
     @classmethod
+    def from_measured(cls, factor: Array, error: Array) -> "Block":
+        """From rows that came with rounding errors. A row that is nothing more becomes zero."""
+        variance = lax.stop_gradient(abs2(factor).sum(1))
+        noise = (error + arithmetic_error(factor) * jnp.sqrt(variance)).astype(variance.dtype)
+        factor = jnp.where(varies(variance, noise)[:, None], factor, vanishing(factor))
+        return cls.from_factor(factor, noise)
+
+    @classmethod
     def from_table(cls, table: Array, rounding: Array, center: bool, dtype: jnp.dtype) -> "Block":
         samples, variables = table.shape
         # Centre before narrowing the type: an offset would take the digits.
@@ -63,13 +71,7 @@ class Block(NamedTuple):
         for _ in range(2 if center else 0):  # The second pass removes the first one's error.
             shift = table.mean(0)
             table, mean = table - shift[None, :], mean + shift
-        factor = (table.T / (samples - 1) ** 0.5).astype(dtype)
-
-        variance = lax.stop_gradient(abs2(factor).sum(1))
-        noise = rounding * size + arithmetic_error(factor) * jnp.sqrt(variance)
-        noise = noise.astype(variance.dtype)
-        factor = jnp.where(varies(variance, noise)[:, None], factor, vanishing(factor))
-        block = cls.from_factor(factor, noise)
+        block = cls.from_measured((table.T / (samples - 1) ** 0.5).astype(dtype), rounding * size)
         return block._replace(frame=block.frame._replace(mean=mean))
 
     @property
@@ -139,13 +141,14 @@ def _decompose(factor: Array, noise: Array, metric: Array | None) -> Axes:
 def stack(top: Block, bottom: Block) -> Block:
     """Two blocks as one."""
 
-    def rows(field: Callable[[Block], Array]) -> Array:
+    def rows(field: Callable[[Block], Any]) -> Array:
         return jnp.concatenate([field(top), field(bottom)])
 
     frame = top.frame._replace(
         mean=rows(lambda block: block.frame.mean),
         scale=rows(lambda block: block.frame.scale),
         given_slopes=rows(lambda block: block.frame.given_slopes),
+        level=None if top.frame.level is None else rows(lambda block: block.frame.level),
     )
     prefilter = None
     if top.prefilter or bottom.prefilter:

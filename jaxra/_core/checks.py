@@ -51,12 +51,14 @@ def warn_unless(converged: Any, problem: str, remedy: str) -> None:
         warnings.warn(f"{problem}{place}. {remedy}", ConvergenceWarning, stacklevel=3)
 
 
-def numbers(name: str, value: Any, *, real: bool = False) -> Array | np.ndarray:
+def numbers(
+    name: str, value: Any, *, real: bool = False, remedy: str = "Drop or fill those values."
+) -> Array | np.ndarray:
     """An array of finite numbers. What came from the host stays there, in its own type."""
     if value is None:
         raise ValueError(f"{name} is None. Pass numbers.")
     traced = is_traced(value) or isinstance(value, Array)
-    array = jnp.asarray(value) if traced else _from_host(name, value)
+    array = jnp.asarray(value) if traced else _from_host(name, value, remedy)
     if not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool) or (
         array.dtype.kind == "m"
     ):
@@ -73,12 +75,12 @@ def numbers(name: str, value: Any, *, real: bool = False) -> Array | np.ndarray:
             place = f" at index {list(index)}" if index else ""
             raise ValueError(
                 f"{name} has {cause}{place} ({finite.size - finite.sum()} of {finite.size} values "
-                "are not finite). Drop or fill those values."
+                f"are not finite). {remedy}"
             )
     return array
 
 
-def _from_host(name: str, value: Any) -> np.ndarray:
+def _from_host(name: str, value: Any, remedy: str) -> np.ndarray:
     try:
         masked = np.ma.asarray(value if isinstance(value, list | tuple) else np.asanyarray(value))
     except ValueError as error:
@@ -86,7 +88,7 @@ def _from_host(name: str, value: Any) -> np.ndarray:
     if (index := first_failure(~np.ma.getmask(masked))) is not None:
         raise ValueError(
             f"{name} has {np.ma.count_masked(masked)} masked values, the first at index "
-            f"{list(index)}. Drop or fill those values."
+            f"{list(index)}. {remedy}"
         )
     array = np.asarray(masked.data)
     # A table of mixed column types arrives as objects, and a NetCDF file may be big-endian.
@@ -105,11 +107,16 @@ def matrix(name: str, value: Any, *, square: bool = False) -> Array | np.ndarray
     return array
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
-    """A Python integer, which is positive unless `least` is 0."""
+def constant(name: str, value: Any) -> np.ndarray:
     if is_traced(value):
         raise ValueError(f"{name} sets a shape, so it cannot be traced. Mark it static under jit.")
-    if np.ndim(value) or not np.issubdtype(np.asarray(value).dtype, np.integer) or value < least:
+    return np.asarray(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    """A Python integer, which is positive unless `least` is 0."""
+    array = constant(name, value)
+    if array.ndim or not np.issubdtype(array.dtype, np.integer) or value < least:
         raise ValueError(f"{name}={value!r} must be a positive integer{'' if least else ' or 0'}.")
     return int(value)
 
@@ -144,6 +151,11 @@ def single(name: str, array: Array | np.ndarray) -> Array | np.ndarray:
     if array.ndim:
         raise ValueError(f"{name} has shape {array.shape}. Pass one number.")
     return array
+
+
+def scalar(name: str, array: Array | np.ndarray) -> float:
+    """One Python number, of the kind that was passed."""
+    return constant(name, single(name, array)).item()
 
 
 def random_key(value: Any) -> Array:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxra._core import checks
-from jaxra._core.linalg.basics import adjoint, precise
+from jaxra._core.linalg.basics import adjoint, angle, precise
 from jaxra._core.tables import Frame, as_table, require_equal_rows
 from jaxra._core.trees import Shape, describe, map_batch, record
 
@@ -74,12 +74,19 @@ class Fit:
     @jax.jit
     @precise
     def coefficients(self) -> Array:
-        """Of shape (..., y variables, x variables).
-
-        At a frequency, their modulus is the gain and their angle the phase by which y leads x.
-        """
+        """Of shape (..., y variables, x variables). At a frequency, the transfer function."""
         loadings = self._loadings * self._y_frame.scale[..., None]
         return loadings @ adjoint(self._basis / self._x_frame.scale[..., None])
+
+    @property
+    def gain(self) -> Array:
+        """The modulus of the coefficients: y's amplitude for a unit of one x, the others fixed."""
+        return jnp.abs(self.coefficients)
+
+    @property
+    def phase(self) -> Array:
+        """Their angle, in radians, by which y leads x. A delay of d gives −2πfd."""
+        return angle(self.coefficients)
 
     def predict(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
         """Predict y from a (..., samples, variables) table, and from the conditions if any."""

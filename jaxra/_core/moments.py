@@ -14,6 +14,7 @@ from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.samples import blocks_from_tables
+from jaxra._core.sampling import Sampling
 from jaxra._core.trees import (
     Shape,
     all_finite,
@@ -28,7 +29,8 @@ class Moments:
     """The second moments of predictors x and responses y, which every method takes.
 
     They are held as a factor F with S = F Fᴴ, whose condition number is the square root of S's.
-    Leading axes are a batch. Build them with `from_data`, `from_covariance` or a `StateSpace`.
+    Leading axes are a batch. Build them with `from_data`, `from_covariance`, `jaxra.welch`,
+    `jaxra.multitaper` or a `StateSpace`.
 
     Attributes
     ----------
@@ -39,6 +41,7 @@ class Moments:
     x: Block
     y: Block | None = None
     frequencies: Array | None = None
+    sampling: Sampling | None = None
 
     @classmethod
     def from_data(
@@ -90,6 +93,15 @@ class Moments:
         return self.x.batch_shape
 
     @property
+    def dof(self) -> Array | None:
+        """For an estimated spectrum, how many independent segments each element is worth.
+
+        This allows for overlap, tapers and bands. Each is complex, so a χ² has twice as many
+        degrees of freedom, except at zero and the Nyquist frequency. Otherwise None.
+        """
+        return self.sampling and self.sampling.dof
+
+    @property
     def sxx(self) -> Array:
         """E[x xᴴ], of shape (..., x variables, x variables)."""
         return _product(self.x.factor, self.x.factor)
@@ -116,7 +128,7 @@ class Moments:
     def joint(self) -> "Moments":
         """[y, x] as a single block, for PCA."""
         x = self.x if self.y is None else _each(stack, self.y, self.x)
-        return Moments(x, None, self.frequencies)
+        return dataclasses.replace(self, x=x, y=None)
 
     def truncated(
         self, x_rank: int | None = None, y_rank: int | None = None, rtol: float | None = None

@@ -13,7 +13,13 @@ from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
-from jaxra._core.tables import as_table, column_rounding, require_equal_rows, squarable
+from jaxra._core.tables import (
+    as_table,
+    column_rounding,
+    require_equal_rows,
+    require_in_range,
+    squarable,
+)
 from jaxra._core.trees import (
     all_finite,
     is_traced,
@@ -49,11 +55,7 @@ def blocks_from_tables(
     for name, table in tables.items():
         rounding = column_rounding(passed[name], table)
         blocks[name], in_range = _read(table, rounding, bool(center), dtype)
-        checks.require(
-            in_range,
-            f"{name} has a column too large or too small to square in {dtype}",
-            "Change its units.",
-        )
+        require_in_range(name, in_range, dtype)
     scaled = standardize if isinstance(standardize, str) else "xy" if standardize else ""
     # A shrunken factor has the wrong second derivatives where it has lost rank, so one
     # that may yet be differentiated keeps all its columns.

@@ -14,6 +14,23 @@ def as_table(name: str, value: Any) -> Array | np.ndarray:
     return shaped_as_table(name, checks.numbers(name, value))
 
 
+def as_series(name: str, value: Any, remedy: str) -> Array | np.ndarray:
+    """A real table whose rows are even steps in time. `remedy` says what to do about a gap."""
+    table = shaped_as_table(name, checks.numbers(name, value, real=True, remedy=remedy))
+    # Rows that were dropped from a data frame, or shuffled, show only in its index.
+    labels = np.asarray(getattr(getattr(value, "index", None), "values", ()))
+    if labels.dtype.kind in "iufmM" and len(labels) > 1:
+        steps = np.diff(labels).astype(float)
+        usual = np.median(steps)
+        # Calendar months differ by a tenth, and count as even.
+        if index := checks.first_failure((steps > usual / 1.5) & (steps < usual * 1.5)):
+            raise ValueError(
+                f"{name}'s index goes from {labels[index[0]]} to {labels[index[0] + 1]}, so rows "
+                f"are missing or out of order. {remedy} If its steps are even, pass .to_numpy()."
+            )
+    return table
+
+
 def shaped_as_table(name: str, table: Array | np.ndarray) -> Array | np.ndarray:
     """The same, for numbers that have been checked."""
     if table.ndim == 0 or table.size == 0:
@@ -36,6 +53,11 @@ def squarable(table: Array, dtype: np.dtype) -> Array:
     return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
 
 
+def require_in_range(name: str, in_range: Array, dtype: np.dtype) -> None:
+    problem = f"{name} has a column too large or too small to square in {dtype}"
+    checks.require(in_range, problem, "Change its units.")
+
+
 def require_equal_rows(tables: dict[str, Array | np.ndarray]) -> None:
     rows = {name: table.shape[-2] for name, table in tables.items()}
     if len(set(rows.values())) > 1:
@@ -50,6 +72,7 @@ class Frame(NamedTuple):
     scale: Array  # (..., variables)
     given_mean: Array  # (..., conditions)
     given_slopes: Array  # (..., variables, conditions)
+    level: Array | None = None  # (..., variables): the mean that a recording's spectrum leaves out
 
     @classmethod
     def identity(cls, factor: Array) -> "Frame":

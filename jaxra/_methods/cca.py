@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.moments import Moments, responses
+from jaxra._core.sampling import exceeds, require_estimates
 from jaxra._core.trees import nan_unless
 from jaxra._methods.components import assemble, component_count
 from jaxra._methods.pair import Pair, simultaneous
@@ -24,14 +25,18 @@ def cca(moments: Moments, n_components: int) -> Fit:
     limit = min(responses(moments, "cca").n_variables, moments.x.n_variables)
     meaning = "the number of variables in the smaller block"
     count = component_count(n_components, limit, meaning)
-    return _cca(Prepared.of(moments), count)
+    prepared = Prepared.of(moments)
+    ranks = prepared.x_axes.rank + prepared.y_axes.rank
+    remedies = "lower the ranks with moments.truncated", "use crpls with alpha > 0"
+    require_estimates(moments.sampling, ranks, "cca", "both blocks' ranks together", *remedies)
+    return _cca(prepared, count)
 
 
 @functools.partial(jax.jit, static_argnums=1)
 @precise
 def _cca(prepared: Prepared, count: int) -> Fit:
     def fit(prepared: Prepared) -> Fit:
-        x, y, _, x_axes, y_axes, link = prepared
+        x, y, _, x_axes, y_axes, link, sampling = prepared
         # CCA is RDA of the whitened responses.
         identity = jnp.eye(len(y_axes.core), dtype=y_axes.core.dtype)
         white_axes = y_axes._replace(u=identity, core=identity)
@@ -40,6 +45,6 @@ def _cca(prepared: Prepared, count: int) -> Fit:
         found = simultaneous(pair, ridge.a, ridge.b, count)
         found = found._replace(y_weights=y_axes.u @ y_axes.solve_adjoint(found.y_weights))
         result = assemble(x, y, found, count, x_axes.rank, ridge.stability_ratio())
-        return nan_unless(prepared.valid, result)
+        return nan_unless(prepared.valid & exceeds(sampling, x_axes.rank + y_axes.rank), result)
 
     return prepared.map(fit)

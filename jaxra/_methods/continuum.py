@@ -48,7 +48,8 @@ def crpls(
     metric = penalty_root(penalty, moments)
     batches = {"moments": moments.batch_shape, "alpha": alpha.shape}
     checks.common_batch(batches | {"penalty": () if metric is None else metric.shape[:-2]})
-    return _fit(problem, Prepared.of(moments, metric), alpha.astype(float))
+    prepared = Prepared.of(moments, metric).require_estimates("crpls with alpha=0", alpha)
+    return _fit(problem, prepared, alpha.astype(float))
 
 
 def rda(moments: Moments, n_components: int) -> Fit:
@@ -56,7 +57,8 @@ def rda(moments: Moments, n_components: int) -> Fit:
 
     The weights solve Sxx⁺ Sxy Syx v = λ v, and λ is the variance of y that each one explains.
     """
-    return _fit(Problem.checked("rda", moments, n_components), Prepared.of(moments), np.zeros(()))
+    problem = Problem.checked("rda", moments, n_components)
+    return _fit(problem, Prepared.of(moments).require_estimates("rda"), np.zeros(()))
 
 
 def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
 
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
@@ -14,6 +15,7 @@ from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import abs2, adjoint
 from jaxra._core.moments import Moments, responses
+from jaxra._core.sampling import Sampling, exceeds, require_estimates
 from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
 from jaxra._methods.deflation import sequential
@@ -39,12 +41,13 @@ class Prepared(NamedTuple):
     x_axes: Axes
     y_axes: Axes
     link: Link
+    sampling: Sampling | None
 
     @classmethod
     def of(cls, moments: Moments, metric: Array | None = None) -> "Prepared":
         x, y = moments.x, responses(moments, "This method")
         x_axes, y_axes = axes_of(x, metric), axes_of(y)
-        return cls(x, y, metric, x_axes, y_axes, link_between(x_axes, y_axes))
+        return cls(x, y, metric, x_axes, y_axes, link_between(x_axes, y_axes), moments.sampling)
 
     def map(self, function: Callable[..., T], *scalars: Array) -> T:
         """Apply `function` to each batch element, and to the scalars that broadcast against it."""
@@ -53,12 +56,20 @@ class Prepared(NamedTuple):
         return map_batch(
             lambda *each: function(Prepared(*each[: len(self)]), *each[len(self) :]),
             (*self, *scalars),
-            (own, own, metric, joint, own, joint, *(scalar.shape for scalar in scalars)),
+            (own, own, metric, joint, own, joint, own, *(scalar.shape for scalar in scalars)),
         )
 
     @property
     def valid(self) -> Array:
         return all_finite((self.x, self.y, self.metric, self.x_axes.core, self.y_axes.core))
+
+    def require_estimates(self, user: str, alpha: ArrayLike = 0) -> "Prepared":
+        """Refuse α = 0 on a spectrum that has too few segments for it."""
+        if self.sampling is not None:
+            remedies = "use crpls with alpha > 0", "lower x_rank with moments.truncated"
+            rank = jnp.where(alpha == 0, self.x_axes.rank, 0)
+            require_estimates(self.sampling, rank, user, "x_rank", *remedies)
+        return self
 
 
 class Problem(NamedTuple):
@@ -93,8 +104,9 @@ class Problem(NamedTuple):
 
     def fit(self, prepared: Prepared, alpha: Array) -> Fit:
         """For one batch element."""
-        x, y, metric, x_axes, y_axes, link = prepared
+        x, y, metric, x_axes, y_axes, link, sampling = prepared
         valid = prepared.valid & (alpha >= 0) & (alpha <= 1)
+        valid &= (alpha > 0) | exceeds(sampling, x_axes.rank)
         alpha = alpha.astype(x.variance.dtype)
         unit = abs2(x.factor).sum() / x.n_variables if self.relative else 1
         a, b = alpha * jnp.where(unit > 0, unit, 1), 1 - alpha

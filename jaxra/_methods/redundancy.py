@@ -7,6 +7,7 @@ from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
+from jaxra._core.sampling import exceeds, require_estimates
 from jaxra._core.trees import all_finite, map_batch, nan_unless, record
 
 
@@ -31,13 +32,19 @@ def redundancy_index(moments: Moments) -> Redundancy:
     with more variables predicts more by chance, and everything if it has as many as samples.
     """
     y, x = responses(moments, "redundancy_index"), moments.x
-    return Redundancy(_share(y, x, axes_of(x)), _share(x, y, axes_of(y)))
+
+    def share(target: Block, source: Block, name: str) -> Array:
+        axes, remedy = axes_of(source), f"lower {name} with moments.truncated"
+        require_estimates(moments.sampling, axes.rank, "redundancy_index", name, remedy)
+        return _share(target, source, axes, exceeds(moments.sampling, axes.rank))
+
+    return Redundancy(share(y, x, "x_rank"), share(x, y, "y_rank"))
 
 
 @jax.jit
 @precise
-def _share(target: Block, source: Block, axes: Axes) -> Array:
+def _share(target: Block, source: Block, axes: Axes, allowed: Array) -> Array:
     def share(target: Block, source: Block, axes: Axes) -> Array:
         return nan_unless(all_finite((target, source, axes.core)), target.share_along(axes))
 
-    return map_batch(share, (target, source, axes), [target.batch_shape] * 3)
+    return nan_unless(allowed, map_batch(share, (target, source, axes), [target.batch_shape] * 3))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
+from jaxra._core.sampling import exceeds
 from jaxra._core.trees import nan_unless
 from jaxra._methods.problem import Prepared, Problem
 
@@ -19,7 +20,8 @@ def regression(moments: Moments) -> Fit:
     The components are all of RDA's, so `explained_y[..., -1]` is R².
     """
     count = min(responses(moments, "regression").n_variables, *moments.x.factor.shape[-2:])
-    return _regression(Problem(count, "svd", relative=False), Prepared.of(moments))
+    prepared = Prepared.of(moments).require_estimates("regression")
+    return _regression(Problem(count, "svd", relative=False), prepared)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -33,8 +35,9 @@ def _regression(problem: Problem, prepared: Prepared) -> Fit:
         basis = axes.u @ axes.solve_adjoint(jnp.eye(len(axes.core), dtype=axes.core.dtype))
         loadings = prepared.y.factor @ axes.w
         r_squared = prepared.y.share_along(axes)
+        valid = prepared.valid & exceeds(prepared.sampling, axes.rank)
         basis, loadings, r_squared = nan_unless(
-            prepared.valid, (prepared.x.unfiltered(basis), loadings, r_squared)
+            valid, (prepared.x.unfiltered(basis), loadings, r_squared)
         )
         explained = fit.explained_y.at[-1].set(r_squared)
         return dataclasses.replace(fit, explained_y=explained, _basis=basis, _loadings=loadings)

@@ -47,6 +47,11 @@ def root(a: Array) -> Array:
     return jnp.where(a == 0, 0, jnp.sqrt(jnp.where(a == 0, 1, a)))
 
 
+def angle(a: Array) -> Array:
+    """The argument of a, which is zero, with zero slope, at zero."""
+    return jnp.angle(jnp.where(a == 0, 1, a))
+
+
 def short_sum(a: Array, axis: int) -> Array:
     """a.sum(axis). A short sum is written out, so that it fuses with its neighbours."""
     if a.shape[axis] > SHORT:

@@ -221,7 +221,7 @@ def _components(x_axes: Axes, y_axes: Axes, weights: Array, patterns: Array) -> 
 @precise
 def _fit(prepared: Prepared, found: Components, converged: Array) -> Fit:
     def fit(prepared: Prepared, found: Components, converged: Array) -> Fit:
-        x, y, _, axes, _, _ = prepared
+        x, y, axes = prepared.x, prepared.y, prepared.x_axes
         found = differentiate_as(_following_rda, found, prepared, found.x_latent)
         stability = unregularized(axes).stability_ratio()
         result = assemble(x, y, found, len(found.eigenvalues), axes.rank, stability)
@@ -236,7 +236,7 @@ def _following_rda(prepared: Prepared, trained: Array) -> Components:
 
     The minimum moves as RDA does, so there is no need to differentiate the steps that led there.
     """
-    x, y, _, x_axes, y_axes, link = prepared
+    x, y, _, x_axes, y_axes, link, _ = prepared
     ridge = unregularized(x_axes)
     pair = Pair(x.factor, y.factor, x_axes, y_axes, link)
     rda = Problem(trained.shape[1], "svd", relative=False).solve(pair, ridge.a, ridge.b)

@@ -1,0 +1,63 @@
+"""How a spectrum was estimated from a recording, and so how much it can bear."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxra._core import checks
+
+MORE_ESTIMATES = "use shorter segments, more tapers or more trials, or average over bands=."
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Segments:
+    """Stretches of equal length, within trials that are laid end to end. All are in samples."""
+
+    length: int
+    step: int
+    trials: tuple[int, ...]
+
+    @property
+    def per_trial(self) -> np.ndarray:
+        return (np.array(self.trials) - self.length) // self.step + 1
+
+    @property
+    def starts(self) -> np.ndarray:
+        offsets = np.cumsum(self.trials) - self.trials
+        counts = zip(offsets, self.per_trial, strict=True)
+        return np.concatenate([offset + self.step * np.arange(n) for offset, n in counts])
+
+
+class Sampling(NamedTuple):
+    """The factor's columns are Fourier coefficients, in equal runs for each of the segments."""
+
+    segments: Segments
+    estimates: Array  # (...): how many are linearly independent
+    dof: Array  # (...): how many statistically independent ones they are worth
+    edges: Array  # (..., 2): the range of frequencies that each element stands for
+
+
+def exceeds(sampling: Sampling | None, rank: Array | int) -> Array:
+    """Whether there are more estimates than directions. If not, regression is exact on noise."""
+    # A count that is NaN marks bad input, which is not this rule's to report.
+    return jnp.asarray(True) if sampling is None else ~(sampling.estimates <= rank)
+
+
+def require_estimates(
+    sampling: Sampling | None, rank: Array | int, user: str, limit: str, *remedies: str
+) -> None:
+    """Refuse an unregularised fit to too few estimates, where that is known."""
+    if sampling is None:
+        return
+    if (index := checks.first_failure(exceeds(sampling, rank))) is not None:
+        count, most = np.broadcast_arrays(np.asarray(checks.known(sampling.estimates)), rank)
+        raise ValueError(
+            f"{user} would fit even pure noise perfectly: segments × tapers is {count[index]:.0f}, "
+            f"and must exceed {limit}, which is {most[index]}, in batch element {list(index)}. "
+            + ", or ".join([*remedies, MORE_ESTIMATES]).capitalize()
+        )

@@ -1,0 +1,146 @@
+"""How much of what a fit explains at each frequency is real."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxra._core import checks
+from jaxra._core.block import Block, axes_of
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import abs2, precise, reciprocal
+from jaxra._core.moments import Moments, require_moments, responses
+from jaxra._core.sampling import Sampling, Segments
+from jaxra._core.trees import all_finite, map_batch, nan_unless
+
+FOLDS = 5
+
+
+def chance_share(spectrum: Moments) -> Array:
+    """The mean share of y's power that regression on x explains if the two are unrelated.
+
+    It is about `x_rank` / `dof`, and the same for each variable's multiple coherence. Fewer
+    components, or α > 0, explain less, so for those fits it is an upper bound.
+    """
+    sampling = _sampling(spectrum, "chance_share")
+    return _chance(
+        spectrum.x, responses(spectrum, "chance_share"), sampling, axes_of(spectrum.x).rank
+    )
+
+
+@jax.jit
+def _chance(x: Block, y: Block, sampling: Sampling, rank: Array) -> Array:
+    def chance(x: Block, y: Block, sampling: Sampling, rank: Array) -> Array:
+        # Both blocks favour the directions in which overlapping segments agree. If the spread of
+        # those directions' variances follows Marchenko and Pastur's law, the share that is left
+        # has this form. It is exact without overlap, and at either end of the range of ranks.
+        used = rank / sampling.estimates
+        left = jnp.maximum(1 - used, 0) * jnp.maximum(1 - rank / sampling.dof + used, 0)
+        kept = abs2(y.factor).sum() * reciprocal(y.variance.sum())
+        return nan_unless(all_finite((x, y)), (1 - left) * kept)
+
+    return map_batch(chance, (x, y, sampling, rank), [x.batch_shape] * 4)
+
+
+def held_out_share(
+    spectrum: Moments, method: Callable[[Moments], Fit], *, folds: int | None = None
+) -> Array:
+    """The share of y's power that a method predicts, at each frequency, in segments it never saw.
+
+    The segments are split into contiguous folds. Each is predicted by a fit to the segments that
+    share no sample with it. The share is 1 − squared error / power, and negative where the method
+    does worse than predicting nothing.
+
+    Parameters
+    ----------
+    method
+        Fits the training spectrum, as `lambda m: jaxra.rda(m.truncated(5), 2)` does. Truncate or
+        standardise in it, so that those too are learned without the fold.
+    folds
+        By default 5, or one for each segment if there are fewer.
+    """
+    segments = _sampling(spectrum, "held_out_share").segments
+    if not callable(method):
+        raise ValueError(
+            f"method must be a function, such as lambda m: jaxra.rda(m, 2), "
+            f"but got {type(method).__name__}. It is called for each fold."
+        )
+    gained = []
+    for test, train in _folds(segments, folds):
+        training, x, y = _split(spectrum, test, train)
+        try:
+            fit = method(training)
+        except ValueError as error:
+            note = f"with {train.sum()} of the {len(train)} segments to train on"
+            raise ValueError(f"The method failed {note}: {error}") from error
+        if not isinstance(fit, Fit):
+            raise ValueError(f"method returned {type(fit).__name__}. It must return a Fit.")
+        gained.append(_gained(spectrum.y or spectrum.x, y, fit.predict(x)))
+    return jnp.stack(gained).sum(0)
+
+
+def _sampling(spectrum: Moments, user: str) -> Sampling:
+    require_moments(spectrum, user)
+    if spectrum.sampling is None:
+        raise ValueError(
+            f"{user} needs a spectrum estimated from series. Build it with welch or multitaper."
+        )
+    return spectrum.sampling
+
+
+def _folds(segments: Segments, folds: int | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Masks of the segments to test on and to train on."""
+    starts = segments.starts
+    count = min(FOLDS, len(starts)) if folds is None else checks.count("folds", folds)
+    remedy = "Use a shorter segment_length, or more trials."
+    if len(starts) < 2:
+        raise ValueError(f"The spectrum has one segment, so none can be held out. {remedy}")
+    if not 2 <= count <= len(starts):
+        raise ValueError(f"folds={count} must be from 2 to {len(starts)}, the number of segments.")
+    masks = []
+    for first, last in (fold[[0, -1]] for fold in np.array_split(starts, count)):
+        train = (starts <= first - segments.length) | (starts >= last + segments.length)
+        if not train.any():
+            raise ValueError(f"All {len(starts)} segments overlap one of {count} folds. {remedy}")
+        masks.append(((starts >= first) & (starts <= last), train))
+    return masks
+
+
+@jax.jit
+def _split(spectrum: Moments, test: Array, train: Array) -> tuple[Moments, Array, Array]:
+    """The training spectrum, and the fold's coefficients as tables of x and of analysed y.
+
+    Other segments are zeroed and not removed, so that all folds share one compiled program.
+    """
+    share = train.mean(dtype=spectrum.x.variance.dtype)
+
+    def only(chosen: Array, block: Block) -> Array:
+        columns = jnp.repeat(chosen, block.factor.shape[-1] // len(chosen))
+        return jnp.where(jnp.broadcast_to(columns, block.factor.shape), block.factor, 0)
+
+    def training(block: Block) -> Block:
+        factor = only(train, block) / jnp.sqrt(share)
+        return block._replace(factor=factor, variance=abs2(factor).sum(-1))
+
+    x, y, sampling = spectrum.x, spectrum.y, _sampling(spectrum, "held_out_share")
+    sampling = sampling._replace(
+        estimates=jnp.round(sampling.estimates * share), dof=sampling.dof * share
+    )
+    trained = dataclasses.replace(spectrum, x=training(x), y=y and training(y), sampling=sampling)
+    return trained, (only(test, x) * x.frame.scale[..., None]).mT, only(test, y or x).mT
+
+
+@jax.jit
+@precise
+def _gained(block: Block, y: Array, prediction: Array) -> Array:
+    """By how much the prediction lowers the squared error, as a share of all the power."""
+
+    def gained(block: Block, y: Array, prediction: Array) -> Array:
+        error = y - prediction / block.frame.scale[None, :]
+        return (abs2(y) - abs2(error)).sum() * reciprocal(block.variance.sum())
+
+    batches = block.batch_shape, block.batch_shape, prediction.shape[:-2]
+    return map_batch(gained, (block, y, prediction), batches)

@@ -1,0 +1,1 @@
+"""What is read from a spectrum, or from a fit at each of its frequencies."""

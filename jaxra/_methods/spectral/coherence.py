@@ -1,0 +1,78 @@
+"""Coherence, between pairs of variables and between each response and all the predictors."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxra._core.block import Block, axes_of
+from jaxra._core.linalg.axes import Axes, varies
+from jaxra._core.linalg.basics import abs2, adjoint, angle, norm, precise, reciprocal
+from jaxra._core.moments import Moments, require_moments, responses
+from jaxra._core.sampling import exceeds, require_estimates
+from jaxra._core.trees import all_finite, map_batch, nan_unless, record
+
+
+@record
+class Coherence:
+    """Each y variable against each x variable alone, of shape (..., y variables, x variables).
+
+    Attributes
+    ----------
+    squared
+        |Syx|² / (Sxx Syy): the share of y's power that x explains, as `scipy.signal.coherence`.
+    gain
+        |Syx| / Sxx, in the data's own units.
+    phase
+        The angle of Syx, in radians, by which y leads x. A delay of d gives −2πfd.
+    """
+
+    squared: Array
+    gain: Array
+    phase: Array
+
+
+def coherence(moments: Moments) -> Coherence:
+    """Coherence, gain and phase for each pair of variables. With no y, x stands in for it.
+
+    All are zero where a variable has no power. For gain and phase with the other predictors held
+    fixed, see those of `regression`.
+    """
+    require_moments(moments, "coherence")
+    require_estimates(moments.sampling, 1, "coherence", "one predictor's rank")
+    return nan_unless(exceeds(moments.sampling, 1), _pairs(moments.x, moments.y or moments.x))
+
+
+def multiple_coherence(moments: Moments) -> Array:
+    """The share of each y variable's power that all of x explains, of shape (..., y variables)."""
+    y, axes = responses(moments, "multiple_coherence"), axes_of(moments.x)
+    remedy = "lower x_rank with moments.truncated"
+    require_estimates(moments.sampling, axes.rank, "multiple_coherence", "x_rank", remedy)
+    return nan_unless(exceeds(moments.sampling, axes.rank), _multiple(moments.x, y, axes))
+
+
+@jax.jit
+@precise
+def _pairs(x: Block, y: Block) -> Coherence:
+    def unit_rows(block: Block) -> tuple[Array, Array]:
+        size = norm(block.factor, 1)
+        size = jnp.where(varies(size**2, block.noise), size, 0)
+        return block.factor * reciprocal(size)[:, None], size * block.frame.scale
+
+    def pairs(x: Block, y: Block) -> Coherence:
+        (x_rows, x_size), (y_rows, y_size) = unit_rows(x), unit_rows(y)
+        coherency = y_rows @ adjoint(x_rows)
+        gain = jnp.abs(coherency) * y_size[:, None] * reciprocal(x_size)[None, :]
+        return nan_unless(all_finite((x, y)), Coherence(abs2(coherency), gain, angle(coherency)))
+
+    return map_batch(pairs, (x, y), [x.batch_shape] * 2)
+
+
+@jax.jit
+@precise
+def _multiple(x: Block, y: Block, axes: Axes) -> Array:
+    def shares(x: Block, y: Block, axes: Axes) -> Array:
+        power = jnp.where(varies(y.variance, y.noise), y.variance, 0)
+        explained = abs2(y.factor @ axes.w).sum(1)
+        return nan_unless(all_finite((x, y, axes.core)), explained * reciprocal(power))
+
+    return map_batch(shares, (x, y, axes), [x.batch_shape] * 3)

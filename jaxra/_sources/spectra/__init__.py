@@ -1,0 +1,1 @@
+"""Cross-spectra estimated from recordings."""

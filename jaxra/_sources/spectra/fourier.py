@@ -1,0 +1,125 @@
+"""From series to their tapered Fourier coefficients, which are the spectrum's square root."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxra._core.block import Block
+from jaxra._core.linalg.basics import abs2, epsilon, norm, precise, unit_columns
+from jaxra._core.moments import Moments
+from jaxra._core.sampling import Sampling, Segments
+from jaxra._core.tables import squarable
+from jaxra._core.trees import all_finite, map_batch, nan_unless
+from jaxra._sources.spectra.bands import Bands
+
+
+@functools.partial(jax.jit, static_argnames=("detrend", "dtype"))
+@precise
+def estimate(
+    tables: dict[str, Array],
+    rounding: dict[str, Array],
+    fs: Array,
+    tapers: Array,
+    segments: Segments,
+    bands: Bands,
+    detrend: str | bool,
+    dtype: np.dtype,
+) -> tuple[Moments, dict[str, Array]]:
+    """The spectra of a batch of recordings, and whether each table's numbers are in range."""
+    tapers = unit_columns(tapers.astype(dtype).T).T
+    spacing = (fs / segments.length).astype(dtype)
+    frequencies = (bands.bins[:, 0] + bands.bins[:, -1]).astype(dtype) / 2 * spacing
+    sampling = Sampling(
+        segments,
+        # A taper at the next bin is nearly a combination of the tapers at this one.
+        estimates=(len(segments.starts) * (len(tapers) + bands.sizes - 1)).astype(dtype),
+        dof=_degrees_of_freedom(tapers, segments, bands),
+        edges=bands.edges.astype(dtype) * spacing,
+    )
+
+    def block(table: Array, rounding: Array) -> tuple[Block, Array]:
+        factor, noise = _coefficients(table, rounding, tapers, segments, bands, detrend)
+        scale = jnp.sqrt(2 / fs).astype(dtype)
+        found = jax.vmap(Block.from_measured, (0, None))(factor * scale, noise * scale)
+        level = table.mean(0, dtype=jnp.promote_types(table.dtype, dtype))
+        frame = found.frame._replace(level=jnp.broadcast_to(level, found.noise.shape))
+        in_range = squarable(table, dtype) & all_finite(found)
+        return nan_unless(in_range, found._replace(frame=frame)), in_range
+
+    def spectrum(*each: Array) -> tuple[Moments, dict[str, Array]]:
+        found = {k: block(table, rounding[k]) for k, table in zip(tables, each, strict=True)}
+        x, y = (found[name][0] if name in found else None for name in "xy")
+        moments = Moments(x, y, frequencies, sampling)  # type: ignore[arg-type]
+        valid = (fs > 0) & jnp.isfinite(fs) & tapers.any()
+        return nan_unless(valid, moments), {name: ok for name, (_, ok) in found.items()}
+
+    return map_batch(spectrum, [*tables.values()], [t.shape[:-2] for t in tables.values()])
+
+
+def _coefficients(
+    table: Array,
+    rounding: Array,
+    tapers: Array,
+    segments: Segments,
+    bands: Bands,
+    detrend: str | bool,
+) -> tuple[Array, Array]:
+    """(bands, variables, columns), whose product is the two-sided density, and its rounding."""
+    # Detrend before narrowing the type: an offset would take the digits.
+    series = table.T.astype(jnp.promote_types(table.dtype, tapers.dtype))
+    pieces = series[:, segments.starts[:, None] + jnp.arange(segments.length)[None, :]]
+    detrended = _detrended(pieces, detrend).astype(tapers.dtype)
+    transform = jnp.fft.rfft(detrended[:, :, None, :] * tapers[None, None, :, :])
+
+    variables, n_segments, n_tapers, _ = transform.shape
+    sizes = bands.sizes[:, None].astype(tapers.dtype)
+    weights = (jnp.arange(bands.bins.shape[1])[None, :] < sizes) / jnp.sqrt(
+        n_segments * n_tapers * sizes
+    )
+    chosen = jnp.moveaxis(transform[..., bands.bins] * weights[None, None, None], 3, 0)
+
+    def size(a: Array) -> Array:
+        return norm(lax.stop_gradient(a).reshape(variables, -1), 1) / a[0].size ** 0.5
+
+    # Rounding, in the data and in the transform, is white: strong frequencies share it with weak.
+    noise = rounding * size(pieces) + 2 * epsilon(tapers) * size(detrended)
+    return chosen.reshape(len(sizes), variables, -1), noise.astype(tapers.dtype)
+
+
+def _detrended(pieces: Array, detrend: str | bool) -> Array:
+    length = pieces.shape[-1]
+    time = jnp.linspace(-1, 1, length, dtype=pieces.dtype)[None, None, :]
+    for _ in range(2 if detrend else 0):  # The second pass removes the first one's error.
+        pieces = pieces - pieces.mean(-1, keepdims=True)
+        if detrend == "linear":
+            pieces = pieces - time * ((pieces * time).sum(-1, keepdims=True) / (time**2).sum())
+    return pieces
+
+
+def _degrees_of_freedom(tapers: Array, segments: Segments, bands: Bands) -> Array:
+    """n² over the sum of all squared correlations between the n coefficients of white noise.
+
+    This is Welch's (1967) count for overlapping segments, extended to tapers and bins.
+    """
+    length, width = segments.length, bands.bins.shape[1]
+    lags = np.arange(min(-(-length // segments.step), segments.per_trial.max()))
+    pairs = (segments.per_trial[None, :] - lags[:, None]).clip(0).sum(1) * np.where(lags, 2, 1)
+    padded = jnp.pad(tapers, [(0, 0), (0, length)])
+
+    def at_lag(lag: Array) -> Array:
+        """For each distance between two bins, summed over all pairs of tapers."""
+        later = lax.dynamic_slice_in_dim(padded, lag * segments.step, length, axis=1)
+        if width == 1:
+            return abs2(tapers @ later.T).sum()[None]
+        return lax.map(lambda t: abs2(jnp.fft.rfft(t[None] * later)[:, :width]).sum(0), tapers).sum(
+            0
+        )
+
+    squares = pairs.astype(tapers.dtype) @ lax.map(at_lag, lags)
+    # A band of n bins has n − d pairs at distance d, on each side.
+    totals = jnp.cumsum(2 * jnp.cumsum(squares) - squares[0])
+    n = (len(segments.starts) * len(tapers) * bands.sizes).astype(tapers.dtype)
+    return n**2 / totals[bands.sizes - 1]

@@ -50,9 +50,10 @@ def with_pyspod(series: np.ndarray, length: int) -> np.ndarray:
 
 
 def as_density(eigenvalues: np.ndarray, length: int) -> np.ndarray:
-    """PySPOD scales to a sinusoid's two-sided power, and jaxra to a one-sided density."""
-    window = np.hamming(length)
-    return 2 * eigenvalues * window.sum() ** 2 / (window**2).sum()
+    """PySPOD scales to a sinusoid's power and halves the end bins. jaxra gives a density."""
+    window, ends = np.hamming(length), np.ones((len(eigenvalues), 1))
+    ends[[0, -1]] = 2
+    return ends * eigenvalues * window.sum() ** 2 / (window**2).sum()
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -10,5 +11,10 @@ QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_cou
 if jax.__version_info__ < (0, 10):
     QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", QUICK)
+
+# Tracing makes millions of objects that live on, and records a deep stack for each operation.
+gc.set_threshold(200_000, 50, 1000)
+jax.config.update("jax_traceback_in_locations_limit", 0)
+jax.config.update("jax_include_full_tracebacks_in_locations", False)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")

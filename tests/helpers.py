@@ -32,6 +32,7 @@ METHODS = {
     "pls2": lambda m, k, alpha=0.3: jaxra.crpls(m, k, alpha=alpha, variant="pls2"),
 }
 VARIANTS = ("svd", "w2a", "pls2")
+DELAYED_LINK = np.array([[2.0, 0.0, -1.0], [0.5, 1.0, 0.0]])
 
 
 def reference(name):
@@ -126,3 +127,11 @@ def assert_runs_on_cuda_alone(function, *args):
 
 def total(tree):
     return sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(tree))
+
+
+def delayed(seed, samples=2048, delay=5, noise=0.5):
+    """Three white predictors, and two responses that follow mixtures of them after a delay."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(samples + delay, 3))
+    y = x[:samples] @ DELAYED_LINK.T + noise * rng.normal(size=(samples, 2))
+    return x[delay:], y

@@ -32,20 +32,30 @@ class Segments:
         counts = zip(offsets, self.per_trial, strict=True)
         return np.concatenate([offset + self.step * np.arange(n) for offset, n in counts])
 
+    @property
+    def overlapping(self) -> np.ndarray:
+        """(lags, segments): how many ordered pairs each forms with the segment that much later."""
+        lags = np.arange(min(-(-self.length // self.step), self.per_trial.max()))[:, None]
+        following = np.concatenate([np.arange(n)[::-1] for n in self.per_trial])
+        return (lags <= following) * np.where(lags, 2, 1)
+
 
 class Sampling(NamedTuple):
-    """The factor's columns are Fourier coefficients, in equal runs for each of the segments."""
+    """The factor's columns are Fourier coefficients, ordered as (segments, tapers, bins)."""
 
     segments: Segments
     estimates: Array  # (...): how many are linearly independent
     dof: Array  # (...): how many statistically independent ones they are worth
     edges: Array  # (..., 2): the range of frequencies that each element stands for
+    kernel: Array | None  # of their covariance, for `overlap`; None if they are uncorrelated
 
 
 def exceeds(sampling: Sampling | None, rank: Array | int) -> Array:
     """Whether there are more estimates than directions. If not, regression is exact on noise."""
+    if sampling is None:
+        return jnp.asarray(True)
     # A count that is NaN marks bad input, which is not this rule's to report.
-    return jnp.asarray(True) if sampling is None else ~(sampling.estimates <= rank)
+    return ~jnp.less_equal(*jnp.broadcast_arrays(sampling.estimates, rank))
 
 
 def require_estimates(

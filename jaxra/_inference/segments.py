@@ -13,6 +13,7 @@ from jaxra._core.block import Block, axes_of
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import abs2, precise, reciprocal
 from jaxra._core.moments import Moments, require_moments, responses
+from jaxra._core.overlap import noise_share
 from jaxra._core.sampling import Sampling, Segments
 from jaxra._core.trees import all_finite, map_batch, nan_unless
 
@@ -20,29 +21,25 @@ FOLDS = 5
 
 
 def chance_share(spectrum: Moments) -> Array:
-    """The mean share of y's power that regression on x explains if the two are unrelated.
+    """The share of y's power that regression on x is expected to explain if they are unrelated.
 
-    It is about `x_rank` / `dof`, and the same for each variable's multiple coherence. Fewer
+    It is about `x_rank` / `dof`, and holds for each variable's multiple coherence too. Fewer
     components, or α > 0, explain less, so for those fits it is an upper bound.
     """
-    sampling = _sampling(spectrum, "chance_share")
-    return _chance(
-        spectrum.x, responses(spectrum, "chance_share"), sampling, axes_of(spectrum.x).rank
-    )
+    sampling, y = _sampling(spectrum, "chance_share"), responses(spectrum, "chance_share")
+    return _chance(spectrum.x, y, sampling, axes_of(spectrum.x).w)
 
 
 @jax.jit
-def _chance(x: Block, y: Block, sampling: Sampling, rank: Array) -> Array:
-    def chance(x: Block, y: Block, sampling: Sampling, rank: Array) -> Array:
-        # Both blocks favour the directions in which overlapping segments agree. If the spread of
-        # those directions' variances follows Marchenko and Pastur's law, the share that is left
-        # has this form. It is exact without overlap, and at either end of the range of ranks.
-        used = rank / sampling.estimates
-        left = jnp.maximum(1 - used, 0) * jnp.maximum(1 - rank / sampling.dof + used, 0)
+@precise
+def _chance(x: Block, y: Block, sampling: Sampling, axes: Array) -> Array:
+    def chance(x: Block, y: Block, sampling: Sampling, axes: Array) -> Array:
+        # Counting x's axes would not do: its leading ones lie where overlapping segments agree,
+        # and so does the noise.
         kept = abs2(y.factor).sum() * reciprocal(y.variance.sum())
-        return nan_unless(all_finite((x, y)), (1 - left) * kept)
+        return nan_unless(all_finite((x, y)), kept * noise_share(sampling, axes))
 
-    return map_batch(chance, (x, y, sampling, rank), [x.batch_shape] * 4)
+    return map_batch(chance, (x, y, sampling, axes), [x.batch_shape] * 4)
 
 
 def held_out_share(
@@ -127,7 +124,9 @@ def _split(spectrum: Moments, test: Array, train: Array) -> tuple[Moments, Array
 
     x, y, sampling = spectrum.x, spectrum.y, _sampling(spectrum, "held_out_share")
     sampling = sampling._replace(
-        estimates=jnp.round(sampling.estimates * share), dof=sampling.dof * share
+        estimates=jnp.round(sampling.estimates * share),
+        dof=sampling.dof * share,
+        kernel=None if sampling.kernel is None else sampling.kernel / share,
     )
     trained = dataclasses.replace(spectrum, x=training(x), y=y and training(y), sampling=sampling)
     return trained, (only(test, x) * x.frame.scale[..., None]).mT, only(test, y or x).mT

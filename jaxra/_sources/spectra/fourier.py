@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxra._core import overlap
 from jaxra._core.block import Block
-from jaxra._core.linalg.basics import abs2, epsilon, norm, precise, unit_columns
+from jaxra._core.linalg.basics import epsilon, norm, precise, unit_columns
 from jaxra._core.moments import Moments
 from jaxra._core.sampling import Sampling, Segments
 from jaxra._core.tables import squarable
@@ -32,13 +33,7 @@ def estimate(
     tapers = unit_columns(tapers.astype(dtype).T).T
     spacing = (fs / segments.length).astype(dtype)
     frequencies = (bands.bins[:, 0] + bands.bins[:, -1]).astype(dtype) / 2 * spacing
-    sampling = Sampling(
-        segments,
-        # A taper at the next bin is nearly a combination of the tapers at this one.
-        estimates=(len(segments.starts) * (len(tapers) + bands.sizes - 1)).astype(dtype),
-        dof=_degrees_of_freedom(tapers, segments, bands),
-        edges=bands.edges.astype(dtype) * spacing,
-    )
+    sampling = _sampling(tapers, segments, bands, spacing)
 
     def block(table: Array, rounding: Array) -> tuple[Block, Array]:
         factor, noise = _coefficients(table, rounding, tapers, segments, bands, detrend)
@@ -70,8 +65,10 @@ def _coefficients(
     """(bands, variables, columns), whose product is the two-sided density, and its rounding."""
     # Detrend before narrowing the type: an offset would take the digits.
     series = table.T.astype(jnp.promote_types(table.dtype, tapers.dtype))
-    pieces = series[:, segments.starts[:, None] + jnp.arange(segments.length)[None, :]]
-    detrended = _detrended(pieces, detrend).astype(tapers.dtype)
+    cut = functools.partial(lax.dynamic_slice_in_dim, slice_size=segments.length, axis=1)
+    # The barriers keep XLA from fusing a slow copy into everything that reads it.
+    pieces = jax.vmap(cut, (None, 0), 1)(lax.optimization_barrier(series), segments.starts)
+    detrended = _detrended(lax.optimization_barrier(pieces), detrend).astype(tapers.dtype)
     transform = jnp.fft.rfft(detrended[:, :, None, :] * tapers[None, None, :, :])
 
     variables, n_segments, n_tapers, _ = transform.shape
@@ -79,13 +76,14 @@ def _coefficients(
     weights = (jnp.arange(bands.bins.shape[1])[None, :] < sizes) / jnp.sqrt(
         n_segments * n_tapers * sizes
     )
-    chosen = jnp.moveaxis(transform[..., bands.bins] * weights[None, None, None], 3, 0)
+    by_bin = lax.optimization_barrier(transform.reshape(-1, transform.shape[-1]).T)
+    chosen = (by_bin[bands.bins] * weights[:, :, None]).mT
 
     def size(a: Array) -> Array:
         return norm(lax.stop_gradient(a).reshape(variables, -1), 1) / a[0].size ** 0.5
 
     # Rounding, in the data and in the transform, is white: strong frequencies share it with weak.
-    noise = rounding * size(pieces) + 2 * epsilon(tapers) * size(detrended)
+    noise = rounding * size(series) + 2 * epsilon(tapers) * size(detrended)
     return chosen.reshape(len(sizes), variables, -1), noise.astype(tapers.dtype)
 
 
@@ -99,27 +97,15 @@ def _detrended(pieces: Array, detrend: str | bool) -> Array:
     return pieces
 
 
-def _degrees_of_freedom(tapers: Array, segments: Segments, bands: Bands) -> Array:
-    """n² over the sum of all squared correlations between the n coefficients of white noise.
-
-    This is Welch's (1967) count for overlapping segments, extended to tapers and bins.
-    """
-    length, width = segments.length, bands.bins.shape[1]
-    lags = np.arange(min(-(-length // segments.step), segments.per_trial.max()))
-    pairs = (segments.per_trial[None, :] - lags[:, None]).clip(0).sum(1) * np.where(lags, 2, 1)
-    padded = jnp.pad(tapers, [(0, 0), (0, length)])
-
-    def at_lag(lag: Array) -> Array:
-        """For each distance between two bins, summed over all pairs of tapers."""
-        later = lax.dynamic_slice_in_dim(padded, lag * segments.step, length, axis=1)
-        if width == 1:
-            return abs2(tapers @ later.T).sum()[None]
-        return lax.map(lambda t: abs2(jnp.fft.rfft(t[None] * later)[:, :width]).sum(0), tapers).sum(
-            0
-        )
-
-    squares = pairs.astype(tapers.dtype) @ lax.map(at_lag, lags)
-    # A band of n bins has n − d pairs at distance d, on each side.
-    totals = jnp.cumsum(2 * jnp.cumsum(squares) - squares[0])
-    n = (len(segments.starts) * len(tapers) * bands.sizes).astype(tapers.dtype)
-    return n**2 / totals[bands.sizes - 1]
+def _sampling(tapers: Array, segments: Segments, bands: Bands, spacing: Array) -> Sampling:
+    width = bands.bins.shape[1]
+    entries = overlap.correlations(tapers, segments, width)
+    kernels = jax.vmap(functools.partial(overlap.kernel, entries, segments))
+    return Sampling(
+        segments,
+        # A taper at the next bin is nearly a combination of the tapers at this one.
+        estimates=(len(segments.starts) * (len(tapers) + bands.sizes - 1)).astype(tapers.dtype),
+        dof=overlap.degrees_of_freedom(entries, segments, bands.sizes),
+        edges=bands.edges.astype(tapers.dtype) * spacing,
+        kernel=None if len(entries) == width == 1 else kernels(bands.bins[:, 0], bands.sizes),
+    )

@@ -2,12 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run experiments test lint bench
+.PHONY: run thesis experiments test lint bench
 
 run: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.tour
 
+thesis: $(VENV)/installed-experiments
+	$(BIN)/python -m experiments.thesis
+
 experiments: $(VENV)/installed-experiments
+	$(BIN)/python -m experiments.by_frequency
+	$(BIN)/python -m experiments.sensitivity
+	$(BIN)/python -m experiments.stability
 	$(BIN)/python -m experiments.neural
 	$(BIN)/python -m experiments.sparse
 	$(BIN)/python -m experiments.base_functions

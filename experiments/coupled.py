@@ -14,6 +14,7 @@ import jaxra
 COMPONENTS = 3
 FREQUENCIES = np.geomspace(5e-4, 0.5, 256)
 ALPHAS = np.geomspace(1e-10, 1, 81)
+SLOPE = "d(share explained) / d(log₁₀ α)"
 
 
 def compare_methods(moments: jaxra.Moments) -> dict[str, jaxra.Fit]:
@@ -98,5 +99,5 @@ def run(folder: Path) -> None:
     print(f"Swept {len(FREQUENCIES)} frequencies × {len(ALPHAS)} values of α, with slopes in α.")
     figure = draw_plane(result, "Share of power explained", signed=False)
     figure.savefig(folder / "sweep.png", dpi=130)
-    figure = draw_plane(slope, "d(share explained) / d(log₁₀ α)", signed=True)
+    figure = draw_plane(slope, SLOPE, signed=True)
     figure.savefig(folder / "slope.png", dpi=130)

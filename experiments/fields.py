@@ -1,7 +1,9 @@
-"""The winter-mean fields that the eofs package ships."""
+"""Fields on a grid: the winter means that the eofs package ships, and monthly files."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+import h5py
 import numpy as np
 from eofs.examples import example_data_path
 from scipy.io import netcdf_file
@@ -44,6 +46,15 @@ def sea_surface_temperature() -> Field:
 def geopotential_height() -> Field:
     """North Atlantic 500 hPa height in metres, for December to February of 1948 to 2012."""
     return _read("hgt_djf.nc", "z")
+
+
+def monthly_anomalies(path: Path, variable: str, first_year: int, years: range) -> Field:
+    """Departures from each calendar month's mean, from a NetCDF-4 file that starts in January."""
+    with h5py.File(path) as data:
+        months = data[variable][12 * (years.start - first_year) : 12 * (years.stop - first_year)]
+        latitude, longitude = data["lat"][:].astype(float), data["lon"][:].astype(float)
+    by_year = months.astype(float).reshape(len(years), 12, *months.shape[1:])
+    return Field((by_year - by_year.mean(0)).reshape(months.shape), latitude, longitude)
 
 
 def _read(file: str, variable: str) -> Field:

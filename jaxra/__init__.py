@@ -7,7 +7,7 @@ import os
 
 import jax
 
-from jaxra import bases
+from jaxra import bases, plot
 from jaxra._batching.sparse_path import SparsePath, sparse_pca_path
 from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.checks import ConvergenceWarning
@@ -76,6 +76,7 @@ __all__ = [
     "multitaper",
     "neural_rda",
     "pca",
+    "plot",
     "pls",
     "rda",
     "redundancy_index",

@@ -4,7 +4,6 @@ import json
 import os
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,12 +142,9 @@ def test_eofs(name, read):
 def test_mca_of_monthly_sst_and_pressure():
     folder = Path(os.environ["JAXRA_TEST_DATA"])
 
-    def anomalies(file, variable, first_year):
-        with h5py.File(folder / "data/climate" / file) as data:
-            months = data[variable][12 * (1950 - first_year) : 12 * (1999 - first_year)]
-            latitude, longitude = data["lat"][:].astype(float), data["lon"][:]
-        years = months.astype(float).reshape(49, 12, *months.shape[1:])
-        return fields.Field(centred(years).reshape(months.shape), latitude, longitude).table()
+    def anomalies(file, *layout):
+        path = folder / "data/climate" / file
+        return fields.monthly_anomalies(path, *layout, range(1950, 1999)).table()
 
     x = anomalies("kaplan_sst_anom_tropac.nc", "sst", 1856)
     y = anomalies("hadslp_tropac.nc", "slp", 1871)

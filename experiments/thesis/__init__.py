@@ -1,0 +1,1 @@
+"""Every computed figure, table and number of Liu (2011)."""

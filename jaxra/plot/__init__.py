@@ -1,0 +1,23 @@
+"""Pictures of fits, spectra and sweeps.
+
+Each function draws on `ax`, by default in a new pyplot figure, and returns those axes. `at`
+picks one element of a batch by its index. Names and units are drawn as plain text.
+"""
+
+from jaxra.plot._components import patterns, scree
+from jaxra.plot._frequency import coherence, explained_power, gain, impulse_response, phase
+from jaxra.plot._style import COLORS
+from jaxra.plot._sweeps import alpha_path, sweep_map
+
+__all__ = [
+    "COLORS",
+    "alpha_path",
+    "coherence",
+    "explained_power",
+    "gain",
+    "impulse_response",
+    "patterns",
+    "phase",
+    "scree",
+    "sweep_map",
+]

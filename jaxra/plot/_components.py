@@ -1,0 +1,75 @@
+"""Pictures of one fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxra._core.fit import Fit
+from jaxra.plot import _style
+from jaxra.plot._style import MARKERS, At, Components, Which
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_MARKED = 40  # Beyond this many variables, markers hide the line.
+
+
+def scree(fit: Fit, *, block: Which = "y", at: At = (), ax: Axes | None = None) -> Axes:
+    """The share of a block's variance that each component adds, and their running total."""
+    _style.require(fit, Fit, "scree")
+    total = _style.element(_style.field(fit, "explained_{}", block), fit.batch_shape, at)
+    counts, ax = np.arange(1, len(total) + 1), _style.canvas(ax)
+    ax.bar(counts, np.diff(total, prepend=0), color="0.65", label="Each")
+    ax.plot(counts, total, marker="o", markersize=4, color="black", label="Cumulative")
+    ax.set(xlabel="Component", ylabel="Share of variance explained", ylim=(0, 1.04))
+    ax.set_xlim(0.4, len(total) + 0.6)
+    _style.whole_numbers(ax)
+    ax.legend()
+    return ax
+
+
+def patterns(
+    fit: Fit,
+    components: Components = None,
+    *,
+    block: Which = "x",
+    weights: bool = False,
+    names: Sequence[Any] | None = None,
+    at: At = (),
+    ax: Axes | None = None,
+) -> Axes:
+    """A block's patterns, or its weights, against its variables, which count from 1.
+
+    `components` holds indices from 0, by default the first six. Where the fit is complex, the
+    imaginary part is dashed.
+    """
+    _style.require(fit, Fit, "patterns")
+    values = _style.field(fit, "{}_weights" if weights else "{}_patterns", block)
+    values = _style.element(values, fit.batch_shape, at)
+    drawn = _style.chosen(components, values.shape[1])
+    if names is not None and len(names) != len(values):
+        raise ValueError(
+            f"names has {len(names)} entries, but {block} has {len(values)} variables."
+        )
+
+    places, ax = np.arange(1, len(values) + 1), _style.canvas(ax)
+    parts = [(values, "-", "")]
+    if np.iscomplexobj(values):
+        parts = [(values.real, "-", ", real"), (values.imag, "--", ", imaginary")]
+    for order, k in enumerate(drawn):
+        marker = MARKERS[order % len(MARKERS)] if len(values) <= MOST_MARKED else ""
+        for part, line, suffix in parts:
+            style: dict[str, Any] = {"color": _style.color(order), "marker": marker, "ms": 3.5}
+            ax.plot(places, part[:, k], linestyle=line, label=f"{k + 1}{suffix}", **style)
+    ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
+    ax.set(xlabel=f"Variable of {block}", ylabel="Weight" if weights else "Covariance with score")
+    if names is None:
+        _style.whole_numbers(ax)
+    else:
+        ax.set_xticks(places, [str(name) for name in names], rotation=90, parse_math=False)
+    if len(drawn) * len(parts) > 1:
+        ax.legend(title="Component")
+    return ax

@@ -1,0 +1,152 @@
+"""Pictures along frequency, and of the filter that they make."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxra._core.fit import Fit
+from jaxra._core.moments import Moments
+from jaxra._inference.segments import chance_share
+from jaxra._methods.spectral.arguments import frequencies_of, outer_batches
+from jaxra._methods.spectral.coherence import coherence as coherence_of
+from jaxra._methods.spectral.lags import LagFilter
+from jaxra.plot import _style
+from jaxra.plot._style import COLORS, At, Components, Which
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def explained_power(
+    spectrum: Moments,
+    fit: Fit,
+    components: Components = None,
+    *,
+    block: Which = "y",
+    share: bool = False,
+    unit: str = "unit time",
+    at: At = (),
+    ax: Axes | None = None,
+) -> Axes:
+    """A block's total power by frequency, and what the first 1, 2, … components explain.
+
+    With `share`, those are shares of the total, and an estimated spectrum of y also gets the line
+    of `chance_share`. `components` holds indices from 0, by default the first six.
+    """
+    batch = np.broadcast_shapes(*outer_batches(spectrum, fit, "plot.explained_power"))
+
+    def pick(values: Any, axes: int = 1) -> np.ndarray:
+        return _style.element(np.broadcast_to(values, batch + values.shape[-axes:]), batch, at)
+
+    explained = pick(_style.field(fit, "explained_{}", block), 2)
+    drawn, frequencies = _style.chosen(components, explained.shape[1]), pick(spectrum.frequencies)
+    total = pick((_style.field(spectrum, "{}", block) or spectrum.x).variance.sum(-1))
+    ax = _style.canvas(ax)
+    if share:
+        ax.set(ylim=(0, 1.04), ylabel="Share of power explained")
+        if block == "y" and spectrum.y and spectrum.sampling:
+            chance = pick(chance_share(spectrum))
+            ax.plot(frequencies, chance, ":", color="black", label="Chance, with all of x")
+    else:
+        explained = explained * total[:, None]
+        ax.set(yscale="log", ylabel="Power density")
+        ax.plot(frequencies, total, color="black", linewidth=2.5, label="Total")
+    for order, k in enumerate(drawn):
+        label = f"{k + 1} component{'s' * bool(k)}"
+        ax.plot(frequencies, explained[:, k], color=_style.color(order), label=label)
+    _style.frequency_axis(ax, frequencies, unit)
+    ax.legend()
+    return ax
+
+
+def coherence(
+    spectrum: Moments,
+    *,
+    y: int = 0,
+    x: int = 0,
+    unit: str = "unit time",
+    at: At = (),
+    ax: Axes | None = None,
+) -> Axes:
+    """The squared coherence of one y variable and one x variable, given by their indices."""
+    ax = _along_frequency(*_pair(spectrum, None, "squared", y, x, at), unit, ax)
+    ax.set(ylim=(0, 1.04), ylabel="Squared coherence")
+    return ax
+
+
+def gain(
+    spectrum: Moments,
+    fit: Fit | None = None,
+    *,
+    y: int = 0,
+    x: int = 0,
+    unit: str = "unit time",
+    at: At = (),
+    ax: Axes | None = None,
+) -> Axes:
+    """The gain from one x variable to one y variable: in the fit, or else of that pair alone."""
+    ax = _along_frequency(*_pair(spectrum, fit, "gain", y, x, at), unit, ax)
+    ax.set(ylabel="Gain (units of y per unit of x)", ylim=(0, 1.05 * ax.dataLim.ymax or 1))
+    return ax
+
+
+def phase(
+    spectrum: Moments,
+    fit: Fit | None = None,
+    *,
+    y: int = 0,
+    x: int = 0,
+    unit: str = "unit time",
+    at: At = (),
+    ax: Axes | None = None,
+) -> Axes:
+    """The phase by which one y variable leads one x variable, chosen as in `gain`."""
+    frequencies, angles = _pair(spectrum, fit, "phase", y, x, at)
+    # Dots, since a line would cross the picture wherever the phase wraps round.
+    ax = _along_frequency(frequencies, angles, unit, ax, linestyle="", marker=".", markersize=3)
+    ax.set_yticks(np.linspace(-np.pi, np.pi, 5), ["−π", "−π/2", "0", "π/2", "π"])
+    ax.set(ylim=(-3.3, 3.3), ylabel="Phase by which y leads x (radians)")
+    return ax
+
+
+def impulse_response(
+    fitted: LagFilter, *, y: int = 0, x: int = 0, at: At = (), ax: Axes | None = None
+) -> Axes:
+    """A filter's coefficients from one x variable to one y variable, against the lag."""
+    _style.require(fitted, LagFilter, "impulse_response")
+    n_y, n_x = fitted.coefficients.shape[-2:]
+    pair = fitted.coefficients[..., _style.position("y", y, n_y), _style.position("x", x, n_x)]
+    values, ax = _style.element(pair, fitted.batch_shape, at), _style.canvas(ax)
+    ax.vlines(fitted.lags, 0, values, color=COLORS[0], linewidth=1)
+    ax.plot(fitted.lags, values, ".", color=COLORS[0])
+    ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
+    ax.set(xlabel="Lag (samples by which y follows x)", ylabel="Units of y per unit of x")
+    _style.whole_numbers(ax)
+    return ax
+
+
+def _pair(
+    spectrum: Moments, fit: Fit | None, name: str, y: int, x: int, at: At
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frequencies, and a field of the fit or of `Coherence` for one pair of variables."""
+    frequencies = frequencies_of(spectrum, "This plot")
+    y = _style.position("y", y, (spectrum.y or spectrum.x).n_variables)
+    x = _style.position("x", x, spectrum.x.n_variables)
+    if fit is None:
+        values = getattr(coherence_of(spectrum), name)[..., y, x]
+    else:
+        outer_batches(spectrum, fit, "This plot")
+        values = getattr(fit, name)[..., y, x]
+    along, values = np.broadcast_arrays(frequencies, values)
+    return _style.element(along, along.shape[:-1], at), _style.element(values, along.shape[:-1], at)
+
+
+def _along_frequency(
+    frequencies: np.ndarray, values: np.ndarray, unit: str, ax: Axes | None, **style: Any
+) -> Axes:
+    ax = _style.canvas(ax)
+    ax.plot(frequencies, values, color=_style.color(len(ax.lines)), **style)
+    _style.frequency_axis(ax, frequencies, unit)
+    return ax

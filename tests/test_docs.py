@@ -28,7 +28,9 @@ def test_the_readme():
     assert_close(fit.predict(x), least_squares(np.asarray(fit.transform(x)), y))
 
 
-@pytest.mark.parametrize("page", ["moments", "methods", "batching", "neural", "sparse", "gls"])
+@pytest.mark.parametrize(
+    "page", ["moments", "methods", "batching", "neural", "sparse", "gls", "spectra", "plots"]
+)
 def test_the_manual(page):
     """The pages make their own assertions."""
     run(f"docs/{page}.md")

@@ -1,7 +1,6 @@
 """RDA and CR-PLS at each frequency of the coupled model, and their slopes in α."""
 
 import numpy as np
-from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 import jaxra
@@ -34,13 +33,13 @@ def draw_alignment(fits: jaxra.Fit) -> Figure:
     figure, axes = panels(1, 2, (10, 3.6), sharey=True)
     versions = {"Each frequency's own phase": fits, "Aligned": jaxra.align(fits)}
     for ax, (title, version) in zip(axes, versions.items(), strict=True):
-        pattern = np.asarray(version.y_patterns)[1, :, :, 0]
-        pattern = pattern.real / np.linalg.norm(pattern, axis=1, keepdims=True)
-        style = {"cmap": "RdBu_r", "norm": CenteredNorm(halfrange=0.4)}
-        mesh = ax.pcolormesh(FREQUENCIES, np.arange(1, 16), pattern.T, **style)
+        angles = np.angle(np.asarray(version.y_patterns)[1, :, :, 0])
+        style = {"cmap": "twilight", "vmin": -np.pi, "vmax": np.pi}
+        mesh = ax.pcolormesh(FREQUENCIES, np.arange(1, 16), angles.T, **style)
         ax.set(xscale="log", xlabel="Frequency (cycles per step)", title=title)
     axes[0].set(ylabel="Sector", yticks=[1, 5, 10, 15])
-    figure.colorbar(mesh, ax=axes, label="Real part of the unit pattern")
+    figure.colorbar(mesh, ax=axes, label="Phase (radians)")
+    figure.suptitle("The atmosphere's first pattern in CR-PLS")
     return figure
 
 

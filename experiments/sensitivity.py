@@ -67,7 +67,7 @@ def draw(scalars: dict[str, dict[str, float]], profiles: dict[str, np.ndarray]) 
     right.axhline(0, color="black", linewidth=0.6)
     right.axvspan(6.5, 13.5, color="0.92", zorder=0, label="Sectors that radiate")
     right.set(xlabel="Sector", xticks=[1, 5, 10, 15])
-    right.set_ylabel("Change in the share (%) for 0.01\nmore of the radiation profile there")
+    right.set_ylabel("Slope of ln(share) in the\nsector's radiation profile")
     figure.legend(loc="outside lower center", ncols=4)
     return figure
 
@@ -80,6 +80,14 @@ def main() -> None:
         profiles[method] = np.asarray(gradient["radiation_profile"] / share)
         error = error_of_differences(alpha, gradient)
         print(f"{method} explains {share:.4f}. Differences agree with its gradient to {error:.0e}.")
+    print("\nRDA's share, as the profile in sector 3 rises from 0 (change, and that of the slope)")
+    for step in (1e-5, 1e-4, 1e-3, 1e-2):
+        profile = PARAMETERS["radiation_profile"] + step * (SECTORS == 3)
+        shares = [
+            explained(PARAMETERS | change, 0.0)[0]
+            for change in ({"radiation_profile": profile}, {})
+        ]
+        print(f"{step:8.0e}{shares[0] / shares[1] - 1:10.4%}{step * profiles['RDA'][2]:10.4%}")
     print(f"\n{'Elasticities':24}" + "".join(f"{method[:6]:>9}" for method in METHODS))
     for name in scalars["RDA"]:
         print(f"{name:24}" + "".join(f"{found[name]:9.3f}" for found in scalars.values()))

@@ -65,9 +65,9 @@ def main() -> None:
         model = dataclasses.replace(jaxra.coupled_model(), x_noise_std=jax.numpy.full(15, noise))
         results[title] = {name: outcomes(model, penalty) for name, penalty in penalties().items()}
         print(f"\n{title}: median angle in degrees, and share predicted in new data")
-        print(f"{'α':20}" + "".join(f"{alpha:14.0e}" for alpha in ALPHAS[::6]))
+        print(f"{'α':20}" + "".join(f"{alpha:14.0e}" for alpha in ALPHAS[::3]))
         for name, both in results[title].items():
-            medians = np.median(both, axis=-1).T[::6]
+            medians = np.median(both, axis=-1).T[::3]
             print(f"{name:20}" + "".join(f"{angle:7.1f}{skill:7.3f}" for angle, skill in medians))
     save({"stability": draw(results)}, folder)
 

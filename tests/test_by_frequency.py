@@ -106,6 +106,17 @@ def test_chance_is_what_regression_explains_of_noise(options):
         assert abs(found - np.mean(jaxra.chance_share(reduced))) < 0.005
 
 
+def test_chance_allows_for_a_steep_spectrum_in_a_wide_band():
+    x, y = signal.lfilter(
+        [1], [1, -0.95], np.random.default_rng(0).normal(size=(2, 200, 1024, 4)), axis=2
+    )
+    spectra = jaxra.welch(x, y, bands=[(0.02, 0.5)])
+    power = np.einsum("rfii->rfi", spectra.syy).real
+    found = np.average(jaxra.multiple_coherence(spectra), weights=power)
+    assert found > 3 * 4 / spectra.dof[0, 0]
+    assert_relative(jaxra.chance_share(spectra).mean(), found, 0.05)
+
+
 def test_the_held_out_share_equals_refitting_on_the_samples_that_a_fold_leaves():
     def coefficients(series):
         pieces = np.lib.stride_tricks.sliding_window_view(series, 256, axis=0)[::128]
@@ -236,11 +247,12 @@ def test_the_filter_has_the_fits_transfer_function_and_convolves(length):
     fit = jaxra.rda(spectrum, 2)
     fitted = jaxra.lag_filter(spectrum, fit)
     waves = np.exp(-2j * np.pi * np.outer(spectrum.frequencies, fitted.lags))
-    assert_close(np.einsum("fl,lyx->fyx", waves, fitted.coefficients), fit.coefficients)
+    expected = fit.coefficients.at[0].set(fit.coefficients[1].real)
+    assert_close(np.einsum("fl,lyx->fyx", waves, fitted.coefficients), expected)
 
     new = delayed(1, 700)[0] + 10
     departure = (new - (X + 10).mean(0))[:, None, :]
-    expected = signal.fftconvolve(departure, fitted.coefficients, axes=0)[length // 2 :][:700]
+    expected = signal.fftconvolve(departure, fitted.coefficients, axes=0)[length - 1 :][:700]
     assert_close(fitted.predict(new), expected.sum(-1) + (Y - 3).mean(0))
 
 
@@ -260,6 +272,15 @@ def test_the_filter_predicts_a_delayed_link_that_rda_in_time_misses(window):
     assert skill(fitted.predict(new_x + 100)) > 0.98 * predictable
     in_time = jaxra.rda(Moments.from_data(x + 100, y + 5), 2)
     assert abs(skill(in_time.predict(new_x + 100))) < 0.005
+
+
+@pytest.mark.parametrize(("length", "least"), [(256, 0.995), (64, 0.95)])
+def test_the_filter_survives_ill_conditioned_red_predictors(length, least):
+    x, y = map(np.asarray, jaxra.coupled_model().simulate(jax.random.key(0), 30_000))
+    spectrum = jaxra.welch(x[:20_000], y[:20_000], segment_length=length)
+    predicted = jaxra.lag_filter(spectrum, jaxra.rda(spectrum, 3)).predict(x)
+    new = slice(20_000, -length)
+    assert 1 - ((predicted - y)[new] ** 2).sum() / (y[new] ** 2).sum() > least
 
 
 def test_gradients_pass_through_bands_filters_and_held_out_shares():

@@ -76,6 +76,18 @@ def test_one_pair_along_frequency(spectrum, fit, ax):
         assert_close(line.get_xydata(), np.column_stack([spectrum.frequencies, expected[:, 1, 2]]))
 
 
+def test_a_few_bands_are_drawn_across_their_width(ax):
+    bands = jaxra.welch(X, Y, bands=[(0.3, 0.4), (0.1, 0.2)])
+    points = plot.coherence(bands, ax=ax).lines[0].get_xydata()[[0, 1, 3, 4]]
+    assert_close(points[:, 0], [0.3, 0.4, 0.1, 0.2])
+    assert_close(points[:, 1], np.repeat(jaxra.coherence(bands).squared[:, 0, 0], 2))
+
+
+def test_a_bands_pattern(spectrum, fit, ax):
+    band = jaxra.band_summary(spectrum, fit, 10 / 256, 20 / 256)
+    assert_close(lines(plot.patterns(band, block="y", ax=ax))["1, real"], band.y_pattern.real)
+
+
 def test_the_impulse_response_peaks_at_the_delay(spectrum, fit, ax):
     points = (
         plot.impulse_response(jaxra.lag_filter(spectrum, fit), x=2, ax=ax).lines[0].get_xydata()
@@ -85,7 +97,7 @@ def test_the_impulse_response_peaks_at_the_delay(spectrum, fit, ax):
 
 @pytest.mark.parametrize(
     ("alphas", "scale"),
-    [([1, 0, 0.5, 0.2], "linear"), ([1, 1e-4, 0.01, 1e-6], "log"), ([1, 0, 0.01, 1e-6], "symlog")],
+    [([1, 0, 0.5, 0.2], "linear"), ([1, 1e-4, 0.01, 1e-6], "log"), ([1, 0, 1e-3, 0.5], "symlog")],
 )
 def test_sweeps_in_any_order_of_alpha(spectrum, ax, alphas, scale):
     swept = jaxra.sweep(spectrum, 2, alphas=alphas)

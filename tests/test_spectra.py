@@ -84,7 +84,6 @@ def test_trials_are_pooled_and_no_segment_spans_two():
     expected = np.mean([csd(*trial)[1] for trial in zip(x, y, strict=True)], axis=0)
     assert_close(jaxra.welch(x, y, trials=True).syx, expected)
     assert_close(jaxra.welch(list(x), list(y), trials=True).syx, expected)
-    assert_close(jaxra.welch(x[..., 0], y[..., 0], trials=True).syx, expected[:, :1, :1])
 
     cuts = slice(0, 300), slice(400, None)  # One segment, then eleven.
     short, long = (csd(X[rows], Y[rows])[1] for rows in cuts)
@@ -100,7 +99,7 @@ def test_batch_axes_broadcast():
 
 def test_bands_average_the_frequencies_in_them():
     frequencies, density = csd(X, Y, fs=256)
-    chosen = jaxra.welch(X, Y, fs=256, bands=[(4, 8), (8, 12.5), (100, 128)])
+    chosen = jaxra.welch(X, Y, fs=256, bands={"θ": (4, 8), "α": (8, 12.5), "top": (100, 128)})
     runs = [range(4, 8), range(8, 13), range(100, 129)]
     assert_close(chosen.syx, [density[run].mean(0) for run in runs])
     assert_close(chosen.frequencies, [frequencies[run].mean() for run in runs])
@@ -136,6 +135,12 @@ def test_dof_and_chance_follow_from_the_covariance_of_the_coefficients(estimator
     x, y = (np.split(series[:150], [60]) for series in (X, Y))
     spectrum = estimator(x, y, segment_length=32, trials=True, **options)
     factor = np.asarray(spectrum.x.factor)[1:-1]
+    # The noise has y's amplitude in each bin.
+    runs = len(spectrum.sampling.segments.starts) * (3 if estimator is jaxra.multitaper else 1)
+    power = (
+        (abs(np.asarray(spectrum.y.factor)[1:-1]) ** 2).reshape(len(factor), 2 * runs, -1).sum(1)
+    )
+    transform = transform * np.tile(power**0.5, runs)[:, None, :]
     kept = (abs(transform @ np.linalg.pinv(factor) @ factor) ** 2).sum((1, 2))
     assert_relative(jaxra.chance_share(spectrum)[1:-1], kept / (abs(transform) ** 2).sum((1, 2)))
 

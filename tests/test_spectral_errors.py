@@ -52,7 +52,7 @@ CASES = {
     "x has a column too large": lambda: welch(X * 1e200, Y),
     "The trials differ": lambda: welch([X[:300], X[300:]], [Y[:400], Y[400:]], trials=True),
     "Only the rows may differ": lambda: welch([X, Y], trials=True),
-    "x is one series": lambda: welch(MONTHLY, trials=True),
+    "x is one series": lambda: welch(X, trials=True),
     "overlap=256 must": lambda: welch(X, overlap=256),
     "overlap=1.0 must": lambda: welch(X, overlap=1.0),
     "overlap=-0.1 is negative": lambda: welch(X, overlap=-0.1),
@@ -94,9 +94,15 @@ CASES = {
     "Pass the spectrum that was fitted": lambda: jaxra.lag_filter(fitted()[0], uneven_model()[1]),
     "low is not below high": lambda: jaxra.band_summary(*fitted(), 0.2, 0.1),
     "from 0.1 to 8 exactly once. It spans 0 to 0.5": lambda: jaxra.band_summary(*fitted(), 0.1, 8),
-    "lacks some Fourier frequencies": lambda: jaxra.lag_filter(*fitted(bands=40)),
+    "lacks some Fourier frequencies": lambda: jaxra.lag_filter(*fitted(bands=42)),
     "not on a grid of Fourier frequencies": lambda: jaxra.lag_filter(*uneven_model()),
-    "max_lag=129 exceeds 128": lambda: jaxra.lag_filter(*fitted(), max_lag=129),
+    "standardised differently": lambda: jaxra.band_summary(welch(X, Y).standardized(), fitted()[1]),
+    "exactly once": lambda: jaxra.band_summary(
+        *fitted(bands=[(0.1, 0.2), (0.15, 0.25), (0.3, 0.4)])
+    ),
+    "from 1850-02 to 1850-04": lambda: welch(MONTHLY.drop(MONTHLY.index[2]).to_period("M")),
+    "If they are trials": lambda: welch([X, X[:300]]),
+    "get_window": lambda: welch(X, window=("tukey", 0.25)),
     "x has 2 columns, but was fitted with 3": lambda: jaxra.lag_filter(*fitted()).predict(Y),
     "predict each unbroken stretch": lambda: jaxra.lag_filter(*fitted()).predict(GAP),
 }

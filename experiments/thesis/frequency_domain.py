@@ -15,9 +15,10 @@ SHOWN = int(np.searchsorted(FREQUENCIES, 0.01))
 
 def draw_first_share(share: np.ndarray) -> Figure:
     figure, ax = panels(1, 1, (7, 3.8))
-    ax.semilogx(FREQUENCIES[1:], share[1:], color=COLORS[0])
+    ax.plot(FREQUENCIES, share, color=COLORS[0])
+    ax.set_xscale("symlog", linthresh=1e-3)
     ax.set(xlabel="Frequency (cycles per step)", ylabel="Share of power explained")
-    ax.set(xlim=(1e-4, 0.1), ylim=(0, 1), title="First principal component of the coherency matrix")
+    ax.set(xlim=(0, 0.1), ylim=(0, 1), title="First principal component of the coherency matrix")
     return figure
 
 

@@ -57,10 +57,11 @@ def draw_spectra(spectrum: jaxra.Moments, powers: list[np.ndarray]) -> Figure:
         ax.semilogy(FREQUENCIES, power, color=COLORS[0])
         ax.set(xlabel="Frequency (cycles per step)", xlim=(0, 0.1), title=f"{name}, sector 1")
         ax.set_ylabel("Power (units² per cycle/step)")
-    jaxra.plot.coherence(spectrum, unit="step", ax=axes[0, 1])
+    jaxra.plot.coherence(spectrum, unit="step", ax=axes[0, 1]).set(yscale="log", ylim=(1e-4, 1))
     jaxra.plot.phase(spectrum, unit="step", ax=axes[1, 1]).set_ylabel("Air's lead (radians)")
     for ax in axes[:, 1]:
         ax.set_title("Atmosphere and ocean, sector 1")
+        ax.get_legend().remove()
     return figure
 
 

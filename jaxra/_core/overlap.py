@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxra._core.linalg.basics import abs2
+from jaxra._core.linalg.basics import abs2, norm, unit_columns
 from jaxra._core.sampling import Sampling, Segments
 
 
@@ -36,22 +36,26 @@ def degrees_of_freedom(entries: Array, segments: Segments, sizes: Array) -> Arra
     return trace**2 / totals[sizes - 1]
 
 
-def kernel(entries: Array, segments: Segments, first_bin: Array, size: Array) -> Array:
-    """One band's G / tr G, transformed along the bins so that `noise_share` needs only products."""
+def kernel(entries: Array, segments: Segments, first_bin: Array) -> Array:
+    """One band's G over the trace for one bin, transformed along the bins for `noise_share`."""
     both_sides = jnp.concatenate([entries, entries[..., :0:-1].conj()], axis=-1)
-    scale = _delays(segments, first_bin[None], entries) / size.astype(entries.real.dtype)
-    scale = scale / (len(segments.starts) * entries.shape[1])
+    scale = _delays(segments, first_bin[None], entries) / (len(segments.starts) * entries.shape[1])
     return jnp.fft.ifft(both_sides) * scale[:, :, None, None]
 
 
-def noise_share(sampling: Sampling, axes: Array) -> Array:
-    """tr(Wᵀ G W̄) / tr G: the part of white noise's power that lies along orthonormal columns W."""
+def noise_share(sampling: Sampling, axes: Array, like: Array) -> Array:
+    """tr(Wᵀ G W̄) / tr G: the part of noise's power that lies along orthonormal columns W.
+
+    The noise spreads its power over a band's bins as the factor `like` does. On a steep spectrum
+    a few bins hold most of it, and most of W too.
+    """
     segments, blocks = sampling.segments, sampling.kernel
     if blocks is None:
         return abs2(axes).sum() / sampling.estimates
     lags, tapers, _, points = blocks.shape
     width = (points + 1) // 2
-    axes = axes.T.reshape(-1, len(segments.starts), tapers, width)
+    amplitudes = unit_columns(norm(like.reshape(-1, width), 0)[:, None]).reshape(1, 1, 1, width)
+    axes = axes.T.reshape(-1, len(segments.starts), tapers, width) * amplitudes
     later = jnp.fft.fft(axes, points).conj()
 
     def at_lag(each: tuple[Array, ...]) -> Array:

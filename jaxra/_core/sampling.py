@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxra._core import checks
 
+REGULARIZE = "use crpls with alpha > 0 and relative=True, and judge it by held_out_share"
 MORE_ESTIMATES = "use shorter segments, more tapers or more trials, or average over bands=."
 
 
@@ -69,5 +70,6 @@ def require_estimates(
         raise ValueError(
             f"{user} would fit even pure noise perfectly: segments × tapers is {count[index]:.0f}, "
             f"and must exceed {limit}, which is {most[index]}, in batch element {list(index)}. "
-            + ", or ".join([*remedies, MORE_ESTIMATES]).capitalize()
+            "A rank grows with the segments until it is the number of variables. "
+            f"Remedies: {'; '.join([*remedies, MORE_ESTIMATES])}"
         )

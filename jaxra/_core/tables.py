@@ -17,10 +17,13 @@ def as_table(name: str, value: Any) -> Array | np.ndarray:
 def as_series(name: str, value: Any, remedy: str) -> Array | np.ndarray:
     """A real table whose rows are even steps in time. `remedy` says what to do about a gap."""
     table = shaped_as_table(name, checks.numbers(name, value, real=True, remedy=remedy))
-    # Rows that were dropped from a data frame, or shuffled, show only in its index.
-    labels = np.asarray(getattr(getattr(value, "index", None), "values", ()))
-    if labels.dtype.kind in "iufmM" and len(labels) > 1:
-        steps = np.diff(labels).astype(float)
+    # Rows that were dropped, or shuffled, show only in pandas's or xarray's index.
+    labels: Any = getattr(value, "index", ())
+    if hasattr(value, "dims"):
+        labels = value.indexes.get(value.dims[-2:][0], ())
+    places = np.asarray(labels.asi8 if hasattr(labels, "strftime") else labels)
+    if places.dtype.kind in "iufm" and len(places) > 1:
+        steps = np.diff(places).astype(float)
         usual = np.median(steps)
         # Calendar months differ by a tenth, and count as even.
         if index := checks.first_failure((steps > usual / 1.5) & (steps < usual * 1.5)):
@@ -53,7 +56,7 @@ def squarable(table: Array, dtype: np.dtype) -> Array:
     return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
 
 
-def require_in_range(name: str, in_range: Array, dtype: np.dtype) -> None:
+def require_in_range(name: str, in_range: Array, dtype: np.dtype | str) -> None:
     problem = f"{name} has a column too large or too small to square in {dtype}"
     checks.require(in_range, problem, "Change its units.")
 

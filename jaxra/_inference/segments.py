@@ -23,8 +23,8 @@ FOLDS = 5
 def chance_share(spectrum: Moments) -> Array:
     """The share of y's power that regression on x is expected to explain if they are unrelated.
 
-    It is about `x_rank` / `dof`, and holds for each variable's multiple coherence too. Fewer
-    components, or α > 0, explain less, so for those fits it is an upper bound.
+    It is about `x_rank` / `dof`, or more in a band whose power is uneven. Fewer components, or
+    α > 0, explain less, so for those fits it is an upper bound.
     """
     sampling, y = _sampling(spectrum, "chance_share"), responses(spectrum, "chance_share")
     return _chance(spectrum.x, y, sampling, axes_of(spectrum.x).w)
@@ -37,7 +37,7 @@ def _chance(x: Block, y: Block, sampling: Sampling, axes: Array) -> Array:
         # Counting x's axes would not do: its leading ones lie where overlapping segments agree,
         # and so does the noise.
         kept = abs2(y.factor).sum() * reciprocal(y.variance.sum())
-        return nan_unless(all_finite((x, y)), kept * noise_share(sampling, axes))
+        return nan_unless(all_finite((x, y)), kept * noise_share(sampling, axes, y.factor))
 
     return map_batch(chance, (x, y, sampling, axes), [x.batch_shape] * 4)
 

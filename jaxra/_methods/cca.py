@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.moments import Moments, responses
-from jaxra._core.sampling import exceeds, require_estimates
+from jaxra._core.sampling import REGULARIZE, exceeds, require_estimates
 from jaxra._core.trees import nan_unless
 from jaxra._methods.components import assemble, component_count
 from jaxra._methods.pair import Pair, simultaneous
@@ -27,7 +27,7 @@ def cca(moments: Moments, n_components: int) -> Fit:
     count = component_count(n_components, limit, meaning)
     prepared = Prepared.of(moments)
     ranks = prepared.x_axes.rank + prepared.y_axes.rank
-    remedies = "lower the ranks with moments.truncated", "use crpls with alpha > 0"
+    remedies = "lower the ranks with moments.truncated", REGULARIZE
     require_estimates(moments.sampling, ranks, "cca", "both blocks' ranks together", *remedies)
     return _cca(prepared, count)
 

@@ -15,7 +15,7 @@ from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import abs2, adjoint
 from jaxra._core.moments import Moments, responses
-from jaxra._core.sampling import Sampling, exceeds, require_estimates
+from jaxra._core.sampling import REGULARIZE, Sampling, exceeds, require_estimates
 from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
 from jaxra._methods.deflation import sequential
@@ -66,7 +66,7 @@ class Prepared(NamedTuple):
     def require_estimates(self, user: str, alpha: ArrayLike = 0) -> "Prepared":
         """Refuse α = 0 on a spectrum that has too few segments for it."""
         if self.sampling is not None:
-            remedies = "use crpls with alpha > 0", "lower x_rank with moments.truncated"
+            remedies = REGULARIZE, "lower x_rank with moments.truncated"
             rank = jnp.where(alpha == 0, self.x_axes.rank, 0)
             require_estimates(self.sampling, rank, user, "x_rank", *remedies)
         return self

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxra._core.fit import Fit
+from jaxra._methods.spectral.band import Band
 from jaxra.plot import _style
 from jaxra.plot._style import MARKERS, At, Components, Which
 
@@ -32,7 +33,7 @@ def scree(fit: Fit, *, block: Which = "y", at: At = (), ax: Axes | None = None) 
 
 
 def patterns(
-    fit: Fit,
+    fit: Fit | Band,
     components: Components = None,
     *,
     block: Which = "x",
@@ -44,11 +45,14 @@ def patterns(
     """A block's patterns, or its weights, against its variables, which count from 1.
 
     `components` holds indices from 0, by default the first six. Where the fit is complex, the
-    imaginary part is dashed.
+    imaginary part is dashed. A `Band` has one pattern.
     """
-    _style.require(fit, Fit, "patterns")
-    values = _style.field(fit, "{}_weights" if weights else "{}_patterns", block)
-    values = _style.element(values, fit.batch_shape, at)
+    if isinstance(fit, Band) and not weights:
+        values = _style.field(fit, "{}_pattern", block)[..., None]
+    else:
+        _style.require(fit, Fit, "patterns")
+        values = _style.field(fit, "{}_weights" if weights else "{}_patterns", block)
+    values = _style.element(values, values.shape[:-2], at)
     drawn = _style.chosen(components, values.shape[1])
     if names is not None and len(names) != len(values):
         raise ValueError(
@@ -71,5 +75,5 @@ def patterns(
     else:
         ax.set_xticks(places, [str(name) for name in names], rotation=90, parse_math=False)
     if len(drawn) * len(parts) > 1:
-        ax.legend(title="Component")
+        ax.legend(title="Component", loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
     return ax

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
+from jaxra._core.trees import Shape
 from jaxra._inference.segments import chance_share
-from jaxra._methods.spectral.arguments import frequencies_of, outer_batches
+from jaxra._methods.spectral.arguments import frequencies_of, outer_batches, require_same_units
 from jaxra._methods.spectral.coherence import coherence as coherence_of
 from jaxra._methods.spectral.lags import LagFilter
 from jaxra.plot import _style
@@ -17,6 +19,8 @@ from jaxra.plot._style import COLORS, At, Components, Which
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+FEW_BANDS = 16
 
 
 def explained_power(
@@ -36,29 +40,31 @@ def explained_power(
     of `chance_share`. `components` holds indices from 0, by default the first six.
     """
     batch = np.broadcast_shapes(*outer_batches(spectrum, fit, "plot.explained_power"))
+    pick = functools.partial(_pick, batch, at)
 
-    def pick(values: Any, axes: int = 1) -> np.ndarray:
-        return _style.element(np.broadcast_to(values, batch + values.shape[-axes:]), batch, at)
+    def curve(values: np.ndarray, **style: Any) -> None:
+        _curve(axes, frequencies, edges, values, **style)
 
+    require_same_units(spectrum, fit)
+    edges = spectrum.sampling and pick(spectrum.sampling.edges, 2)
     explained = pick(_style.field(fit, "explained_{}", block), 2)
     drawn, frequencies = _style.chosen(components, explained.shape[1]), pick(spectrum.frequencies)
     total = pick((_style.field(spectrum, "{}", block) or spectrum.x).variance.sum(-1))
-    ax = _style.canvas(ax)
+    axes = _style.canvas(ax)
     if share:
-        ax.set(ylim=(0, 1.04), ylabel="Share of power explained")
+        axes.set(ylim=(0, 1.04), ylabel="Share of power explained")
         if block == "y" and spectrum.y and spectrum.sampling:
             chance = pick(chance_share(spectrum))
-            ax.plot(frequencies, chance, ":", color="black", label="Chance, with all of x")
+            curve(chance, linestyle=":", color="black", label="Chance, with all of x")
     else:
         explained = explained * total[:, None]
-        ax.set(yscale="log", ylabel="Power density")
-        ax.plot(frequencies, total, color="black", linewidth=2.5, label="Total")
+        axes.set(yscale="log", ylabel="Power density")
+        curve(total, color="black", linewidth=2.5, label="Total")
     for order, k in enumerate(drawn):
-        label = f"{k + 1} component{'s' * bool(k)}"
-        ax.plot(frequencies, explained[:, k], color=_style.color(order), label=label)
-    _style.frequency_axis(ax, frequencies, unit)
-    ax.legend()
-    return ax
+        curve(explained[:, k], color=_style.color(order), label=f"{k + 1} component{'s' * bool(k)}")
+    _style.frequency_axis(axes, frequencies, unit)
+    axes.legend()
+    return axes
 
 
 def coherence(
@@ -71,7 +77,7 @@ def coherence(
     ax: Axes | None = None,
 ) -> Axes:
     """The squared coherence of one y variable and one x variable, given by their indices."""
-    ax = _along_frequency(*_pair(spectrum, None, "squared", y, x, at), unit, ax)
+    ax = _pair(spectrum, None, "squared", (y, x), unit, at, ax)
     ax.set(ylim=(0, 1.04), ylabel="Squared coherence")
     return ax
 
@@ -87,7 +93,7 @@ def gain(
     ax: Axes | None = None,
 ) -> Axes:
     """The gain from one x variable to one y variable: in the fit, or else of that pair alone."""
-    ax = _along_frequency(*_pair(spectrum, fit, "gain", y, x, at), unit, ax)
+    ax = _pair(spectrum, fit, "gain", (y, x), unit, at, ax)
     ax.set(ylabel="Gain (units of y per unit of x)", ylim=(0, 1.05 * ax.dataLim.ymax or 1))
     return ax
 
@@ -103,9 +109,8 @@ def phase(
     ax: Axes | None = None,
 ) -> Axes:
     """The phase by which one y variable leads one x variable, chosen as in `gain`."""
-    frequencies, angles = _pair(spectrum, fit, "phase", y, x, at)
     # Dots, since a line would cross the picture wherever the phase wraps round.
-    ax = _along_frequency(frequencies, angles, unit, ax, linestyle="", marker=".", markersize=3)
+    ax = _pair(spectrum, fit, "phase", (y, x), unit, at, ax, linestyle="", marker=".", markersize=3)
     ax.set_yticks(np.linspace(-np.pi, np.pi, 5), ["−π", "−π/2", "0", "π/2", "π"])
     ax.set(ylim=(-3.3, 3.3), ylabel="Phase by which y leads x (radians)")
     return ax
@@ -128,25 +133,44 @@ def impulse_response(
 
 
 def _pair(
-    spectrum: Moments, fit: Fit | None, name: str, y: int, x: int, at: At
-) -> tuple[np.ndarray, np.ndarray]:
-    """The frequencies, and a field of the fit or of `Coherence` for one pair of variables."""
-    frequencies = frequencies_of(spectrum, "This plot")
-    y = _style.position("y", y, (spectrum.y or spectrum.x).n_variables)
-    x = _style.position("x", x, spectrum.x.n_variables)
-    if fit is None:
-        values = getattr(coherence_of(spectrum), name)[..., y, x]
-    else:
-        outer_batches(spectrum, fit, "This plot")
-        values = getattr(fit, name)[..., y, x]
-    along, values = np.broadcast_arrays(frequencies, values)
-    return _style.element(along, along.shape[:-1], at), _style.element(values, along.shape[:-1], at)
-
-
-def _along_frequency(
-    frequencies: np.ndarray, values: np.ndarray, unit: str, ax: Axes | None, **style: Any
+    spectrum: Moments,
+    fit: Fit | None,
+    name: str,
+    pair: tuple[int, int],
+    unit: str,
+    at: At,
+    ax: Axes | None,
+    **style: Any,
 ) -> Axes:
+    """Draw a field of the fit, or of `Coherence`, for one y variable and one x variable."""
+    frequencies_of(spectrum, "This plot")
+    y = _style.position("y", pair[0], (spectrum.y or spectrum.x).n_variables)
+    x = _style.position("x", pair[1], spectrum.x.n_variables)
+    batch = spectrum.batch_shape[:-1]
+    if fit is not None:
+        batch = np.broadcast_shapes(*outer_batches(spectrum, fit, "This plot"))
+    values = _pick(batch, at, getattr(fit or coherence_of(spectrum), name)[..., y, x])
+    frequencies = _pick(batch, at, spectrum.frequencies)
+    edges = spectrum.sampling and _pick(batch, at, spectrum.sampling.edges, 2)
+
     ax = _style.canvas(ax)
-    ax.plot(frequencies, values, color=_style.color(len(ax.lines)), **style)
+    style |= {"color": _style.color(len(ax.lines)), "label": f"y {y + 1}, x {x + 1}"}
+    _curve(ax, frequencies, edges, values, **style)
     _style.frequency_axis(ax, frequencies, unit)
+    ax.legend()
     return ax
+
+
+def _pick(batch: Shape, at: At, values: Any, axes: int = 1) -> np.ndarray:
+    return _style.element(np.broadcast_to(values, batch + values.shape[-axes:]), batch, at)
+
+
+def _curve(ax: Axes, frequencies: np.ndarray, edges: Any, values: np.ndarray, **style: Any) -> None:
+    """A line through the frequencies, or a bar across each band if there are only a few."""
+    if edges is not None and len(edges) <= FEW_BANDS:
+        points = np.column_stack([edges, np.full(len(edges), np.nan)]).ravel()
+        style["linestyle"] = style.get("linestyle") or "-"
+        ax.plot(points, np.repeat(values, 3), **style)
+    else:
+        order = np.argsort(frequencies)
+        ax.plot(frequencies[order], values[order], **style)

@@ -13,6 +13,7 @@ from jaxra.plot._style import At, Components, Which
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FEW = 20
 ALPHA = "α, from RDA at 0 to PLS at 1"
 
 
@@ -34,8 +35,9 @@ def alpha_path(
     )
     drawn, order = _style.chosen(components, explained.shape[1]), np.argsort(sweep.alphas)
     alphas, ax = np.asarray(sweep.alphas)[order], _style.canvas(ax)
+    marker = ".-" if len(alphas) <= FEW else "-"
     for place, k in enumerate(drawn):
-        ax.plot(alphas, explained[order, k], color=_style.color(place), label=str(k + 1))
+        ax.plot(alphas, explained[order, k], marker, color=_style.color(place), label=str(k + 1))
     ax.set_xscale(**_scale(alphas))
     ax.set(xlabel=ALPHA, ylabel="Share of variance explained", ylim=(0, 1.04))
     ax.margins(x=0)
@@ -68,14 +70,14 @@ def sweep_map(
     edges = _edges(frequencies[across], ax.xaxis), _edges(alphas, ax.yaxis)
     mesh = ax.pcolormesh(*edges, explained[across][:, up, k].T, cmap="viridis", vmin=0, vmax=1)
     ax.set(ylabel=ALPHA, facecolor="0.8")
-    ax.figure.colorbar(mesh, ax=ax, label=f"Share of power explained by {k + 1}")
+    ax.figure.colorbar(mesh, ax=ax, label=f"Share of power, from {k + 1} component{'s' * bool(k)}")
     return ax
 
 
 def _scale(alphas: np.ndarray) -> dict[str, Any]:
     """Logarithmic if the values span decades, with a linear stretch to reach zero."""
     positive = alphas[alphas > 0]
-    if not len(positive) or positive.max() <= 10 * np.median(positive):
+    if not len(positive) or positive.max() <= 10 * np.exp(np.log(positive).mean()):
         return {"value": "linear"}
     return {"value": "log"} if alphas.all() else {"value": "symlog", "linthresh": positive.min()}
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxra._core import checks
 from jaxra._core.fit import Fit
-from jaxra._core.moments import Moments, require_moments
+from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape
 
 
@@ -20,8 +22,11 @@ def require_fit_by_frequency(fit: Any, user: str) -> None:
 
 
 def frequencies_of(spectrum: Moments, user: str) -> Array:
-    require_moments(spectrum, user)
-    if spectrum.frequencies is None or not spectrum.batch_shape:
+    if (
+        not isinstance(spectrum, Moments)
+        or spectrum.frequencies is None
+        or not spectrum.batch_shape
+    ):
         raise ValueError(
             f"{user} needs Moments with an axis of frequencies. "
             "Build them with welch, multitaper or model.spectrum."
@@ -42,3 +47,21 @@ def outer_batches(spectrum: Moments, fit: Fit, user: str) -> tuple[Shape, Shape]
         )
     checks.common_batch({"the spectrum": spectrum.batch_shape, "the fit": fit.batch_shape})
     return spectrum.batch_shape[:-1], fit.batch_shape[:-1]
+
+
+def require_same_units(spectrum: Moments, fit: Fit) -> Array:
+    """Shares of standardised variables are not shares of the power in the data's own units."""
+    same = _same_units(spectrum, fit)
+    checks.require(
+        same,
+        "The spectrum and the fit were standardised differently",
+        "Pass the spectrum that was fitted.",
+    )
+    return same
+
+
+@jax.jit
+def _same_units(spectrum: Moments, fit: Fit) -> Array:
+    pairs = [(spectrum.x, fit._x_frame), (spectrum.y or spectrum.x, fit._y_frame)]
+    scales = [jnp.broadcast_arrays(block.frame.scale, frame.scale) for block, frame in pairs]
+    return ~jnp.array([(jnp.abs(a / b - 1) > 1e-3).any() for a, b in scales]).any()

@@ -21,7 +21,7 @@ from jaxra._core.linalg.basics import (
 from jaxra._core.moments import Moments
 from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record, select
 from jaxra._methods.components import sign_rule
-from jaxra._methods.spectral.arguments import outer_batches
+from jaxra._methods.spectral.arguments import outer_batches, require_same_units
 
 
 @record
@@ -74,6 +74,7 @@ def band_summary(
     checks.require(~(low >= high), "low is not below high", "Pass the band's lower limit first.")
 
     band, covered = _summarize(spectrum, fit, edges, low, high)
+    band = nan_unless(require_same_units(spectrum, fit), band)
     if (index := checks.first_failure(covered)) is not None:
         span = np.asarray(checks.known(edges))
         ends = [np.broadcast_to(np.asarray(checks.known(e)), covered.shape) for e in (low, high)]
@@ -103,8 +104,11 @@ def _summarize(
     def summarize(
         spectrum: Moments, fit: Fit, edges: Array, low: Array, high: Array
     ) -> tuple[Band, Array]:
-        widths = jnp.diff(edges.clip(low, high))[:, 0].astype(edges.dtype)
-        mismatch = jnp.abs(widths.sum() - (high - low))
+        inside = edges.clip(low, high)
+        widths = jnp.diff(inside)[:, 0].astype(edges.dtype)
+        # If the ranges tile the band, each one starts where another ends.
+        starts, ends = jnp.append(inside[:, 0], high), jnp.append(inside[:, 1], low)
+        mismatch = jnp.abs(jnp.sort(starts) - jnp.sort(ends)).sum()
         covered = ~(mismatch > epsilon(edges) ** 0.5 * jnp.abs(high))
 
         def clear(width: Array, *each: Moments | Fit) -> tuple:

@@ -41,15 +41,15 @@ class LagFilter:
 
     @property
     def lags(self) -> np.ndarray:
-        """In samples, from −max_lag to max_lag. At a positive one, y follows x."""
+        """In samples, centred on zero. At a positive one, y follows x."""
         count = self.coefficients.shape[-3]
         return np.arange(count) - count // 2
 
     def predict(self, x: ArrayLike) -> Array:
         """Predict y from a (..., samples, variables) series at the fitted sampling rate.
 
-        Beyond its ends x is taken to be at its mean, so rows within max_lag of an end are
-        predicted from less.
+        Beyond its ends x is taken to be at its mean, so rows near an end are predicted from
+        less.
         """
         series = as_series("x", x, "Fill the gaps, or predict each unbroken stretch alone.")
         width = self.coefficients.shape[-1]
@@ -65,16 +65,11 @@ class LagFilter:
         return f"LagFilter(coefficients of shape {np.shape(self.coefficients)})"
 
 
-def lag_filter(spectrum: Moments, fit: Fit, *, max_lag: int | None = None) -> LagFilter:
+def lag_filter(spectrum: Moments, fit: Fit) -> LagFilter:
     """The filter over past and future lags whose transfer function is the fit's coefficients.
 
     The spectrum needs every Fourier frequency: an estimate without `bands=`, or a model's at
-    `numpy.linspace(0, 0.5, n)`. Lags reach half a segment, and longer delays wrap round.
-
-    Parameters
-    ----------
-    max_lag
-        Drop the lags beyond this many samples. Where the true filter is short, that removes noise.
+    `numpy.linspace(0, 0.5, n)`. Delays should be well under a segment, or a model's n steps.
     """
     outer_batches(spectrum, fit, "lag_filter")
     frequencies, sampling = frequencies_of(spectrum, "lag_filter"), spectrum.sampling
@@ -88,36 +83,45 @@ def lag_filter(spectrum: Moments, fit: Fit, *, max_lag: int | None = None) -> La
     complete = ~(jnp.abs(frequencies / spacing - bins) > 8 * count * epsilon(frequencies)).any()
     checks.require(complete, "The spectrum is not on a grid of Fourier frequencies", remedy)
 
-    reach = length // 2 if max_lag is None else checks.count("max_lag", max_lag, least=0)
-    if reach > length // 2:
-        raise ValueError(
-            f"max_lag={reach} exceeds {length // 2}, which is half a segment. "
-            "Lower it, or use longer segments or more frequencies."
-        )
-    result, real = _invert(fit, complete, length, reach)
+    result, real = _invert(fit, complete, length, sampling is not None)
     checks.require(real, "The spectrum is of complex series", "A filter needs a real model.")
     return result
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 @precise
-def _invert(fit: Fit, valid: Array, length: int, reach: int) -> tuple[LagFilter, Array]:
+def _invert(fit: Fit, valid: Array, length: int, estimated: bool) -> tuple[LagFilter, Array]:
     def mean(frame: Frame) -> Array:
         return frame.mean[0].real if frame.level is None else frame.level[0]
 
     def invert(fit: Fit) -> tuple[LagFilter, Array]:
         transfer = fit.coefficients
         real = ~(jnp.abs(transfer[0].imag).max() > 1e-2 * jnp.abs(transfer).max())
-        # Detrending without a taper leaves nothing at zero frequency, which is not a gain of zero.
-        transfer = transfer.at[0].set(jnp.where(fit.x_rank[0] == 0, transfer[1].real, transfer[0]))
-        lags = np.arange(-reach, reach + 1)
-        # Half a segment ahead and half a segment behind are one lag, and they share it.
-        shares = np.where(2 * abs(lags) == length, 0.5, 1).astype(transfer.real.dtype)
-        coefficients = jnp.fft.irfft(transfer, length, axis=0)[lags] * shares[:, None, None]
+        if estimated:
+            # Detrending took the lowest frequencies out, so the coefficients at zero never met
+            # them. Where x is ill-conditioned they are wild there, and their neighbours are not.
+            transfer = transfer.at[0].set(transfer[1].real)
+        lags, shares = _lag_window(length, estimated)
+        periodic = jnp.fft.irfft(transfer, length, axis=0)
+        coefficients = periodic[lags % length] * shares[:, None, None].astype(periodic.dtype)
         result = LagFilter(coefficients, mean(fit._x_frame), mean(fit._y_frame))
         return nan_unless(valid & real & all_finite(result), result), real
 
     return map_batch(invert, [fit], [fit.batch_shape[:-1]])
+
+
+def _lag_window(length: int, smooth: bool) -> tuple[np.ndarray, np.ndarray]:
+    """How lags that are a segment apart share their coefficient, which the bins leave open.
+
+    This decides the response between the bins. An estimate's coefficients hold only near their own
+    frequency, and a sharp cut at half a segment would carry them to all the others.
+    """
+    if smooth:
+        lags = np.arange(1 - length, length)
+        bell = np.cos(np.pi * lags / (2 * length)) ** 2
+        return lags, bell**2 * (3 - 2 * bell)
+    lags = np.arange(-(length // 2), length // 2 + 1)
+    return lags, np.where(2 * abs(lags) == length, 0.5, 1)
 
 
 @jax.jit

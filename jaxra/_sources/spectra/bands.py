@@ -1,9 +1,9 @@
 """Which Fourier frequencies each element of a spectrum averages."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.typing import ArrayLike
 
 from jaxra._core import checks
 
@@ -18,7 +18,8 @@ class Bands(NamedTuple):
     edges: Any  # (bands, 2), in bins
 
     @classmethod
-    def checked(cls, bands: ArrayLike | None, length: int, fs: Any) -> "Bands":
+    def checked(cls, bands: Any, length: int, fs: Any) -> "Bands":
+        bands = [*bands.values()] if isinstance(bands, Mapping) else bands
         if bands is not None and np.ndim(checks.numbers("bands", bands, real=True)):
             return cls._between(bands, length, fs)
         top = length // 2

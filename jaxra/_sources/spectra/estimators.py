@@ -1,6 +1,6 @@
 """Welch's and Thomson's estimators of cross-spectra."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxra._sources.spectra.tapers import dpss, named_window, window_values
 
 Series = ArrayLike | Sequence[ArrayLike]
 Detrend = Literal["constant", "linear", False]
-BandOption = int | Sequence[tuple[float, float]] | None
+BandOption = int | Sequence[tuple[float, float]] | Mapping[Any, tuple[float, float]] | None
 
 SEGMENT_LENGTH = 256
 
@@ -60,12 +60,12 @@ def welch(
         lengths may differ, or an array of shape (..., trials, samples, variables).
     bands
         Average over frequencies too: this many neighbours at a time, from the first above zero,
-        or those with low ≤ f < high for each of these (low, high) pairs.
+        or those with low ≤ f < high for each of these (low, high) pairs, in a list or a dict.
     dtype
         float32 for single precision. The default is float64, whatever the series' type.
     """
     recording = Recording.checked(x, y, trials)
-    if isinstance(window, str):
+    if isinstance(window, str | tuple):
         length = SEGMENT_LENGTH if segment_length is None else segment_length
         segments = recording.segments(length, overlap)
         values: Any = named_window(window, segments.length)

@@ -107,5 +107,5 @@ def _sampling(tapers: Array, segments: Segments, bands: Bands, spacing: Array) -
         estimates=(len(segments.starts) * (len(tapers) + bands.sizes - 1)).astype(tapers.dtype),
         dof=overlap.degrees_of_freedom(entries, segments, bands.sizes),
         edges=bands.edges.astype(tapers.dtype) * spacing,
-        kernel=None if len(entries) == width == 1 else kernels(bands.bins[:, 0], bands.sizes),
+        kernel=None if len(entries) == width == 1 else kernels(bands.bins[:, 0]),
     )

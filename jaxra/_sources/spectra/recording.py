@@ -72,15 +72,16 @@ def _read(name: str, value: Any, trials: bool) -> tuple[Array | np.ndarray, np.n
         table = (np if on_host else jnp).concatenate(pieces, axis=-2)
         return table, np.max(roundings, axis=0), sum(lengths, ())
 
+    if isinstance(value, list | tuple) and len({np.shape(part)[:1] for part in value}) > 1:
+        raise ValueError(f"{name}'s parts differ in length. If they are trials, pass trials=True.")
     table = as_series(name, value, GAP_REMEDY)
     if not trials:
         return table, column_rounding(value, table), (table.shape[-2],)
-    if np.ndim(value) == 1 or hasattr(value, "columns"):
+    if table.ndim < 3:
         raise ValueError(
             f"trials=True, but {name} is one series. "
             "Pass a list of them, or an array of shape (trials, samples, variables)."
         )
-    table = table[..., None] if table.ndim == 2 else table
     *batch, count, samples, variables = table.shape
     table = table.reshape(*batch, count * samples, variables)
     return table, column_rounding(value, table), (samples,) * count

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxra._core import checks
 
-_WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
+_WINDOWS: dict[str | tuple, Callable[[int], np.ndarray]] = {
     "hann": np.hanning,
     "hamming": np.hamming,
     "blackman": np.blackman,
@@ -19,12 +19,12 @@ _WINDOWS: dict[str, Callable[[int], np.ndarray]] = {
 SPARE_DEGREES = 32  # Past the tapers' own degrees, their coefficients fall faster than 1 / n!.
 
 
-def named_window(name: str, length: int) -> np.ndarray:
+def named_window(name: str | tuple, length: int) -> np.ndarray:
     """The periodic form, which suits a Fourier transform."""
     if name not in _WINDOWS:
         raise ValueError(
             f"window={name!r} is not one of {', '.join(map(repr, _WINDOWS))}. "
-            "For another, pass its values, such as those of scipy.signal.get_window."
+            "For another, pass an array, such as one from scipy.signal.get_window."
         )
     return _WINDOWS[name](length + 1)[:-1]
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import adjoint, epsilon, precise, reciprocal
 from jaxra._core.linalg.derivatives import SingularProblem, differentiate_as, singular_vectors
+from jaxra._core.linalg.leading import leading_svd, worth_iterating
 from jaxra._core.linalg.svd import svd
 from jaxra._core.trees import map_batch
 from jaxra._methods.components import Components
@@ -56,7 +57,12 @@ def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
     x_axes, y_axes = ridge.axes, lax.stop_gradient(pair.y_axes)
     sx, sy = x_axes.singular_values[:, None], y_axes.singular_values[:, None]
     whiten = lax.rsqrt(ridge.diagonal)[:, None]
-    right, sigma, left = svd(sx * whiten * adjoint(sy * pair.link.cosines), pair.link.rank, count)
+    scale, cross = sx * whiten, adjoint(sy * pair.link.cosines)
+    partial = worth_iterating(cross.shape, count)
+    if partial:
+        right, sigma, left = leading_svd(scale, cross, pair.link.rank, count)
+    else:
+        right, sigma, left = svd(scale * cross, pair.link.rank, count)
 
     # Scaled as `_solutions` scales them.
     weights = whiten * right[:, :count] * sigma[None, :count]
@@ -68,12 +74,15 @@ def simultaneous(pair: Pair, a: Array, b: Array, count: int) -> Components:
         y_latent=y_axes.w @ (sy * left[:, :count]),
     )
 
-    def smooth(pair: Pair, a: Array, b: Array, triplets: tuple) -> Components:
+    def smooth(pair: Pair, a: Array, b: Array, triplets: tuple, factors: tuple) -> Components:
         ridge = Ridge(pair.x_axes, a, b, beyond(pair.x, pair.x_axes))
-        left, sigma, right = triplets
+        if partial:  # Derivatives need all the triplets, with the signs that the leading ones have.
+            full = svd(lax.stop_gradient(jnp.multiply(*factors)), pair.link.rank, count)
+            triplets = tuple(f.at[..., :count].set(t) for f, t in zip(full, triplets, strict=True))
+        right, sigma, left = triplets
         return _solutions(ridge, pair.y, pair.y_axes.u @ left, sigma, right, count)
 
-    return differentiate_as(smooth, found, pair, a, b, (left, sigma, right))
+    return differentiate_as(smooth, found, pair, a, b, (right, sigma, left), (scale, cross))
 
 
 def _solutions(

@@ -7,9 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import (
+    SHORT,
     abs2,
     adjoint,
     epsilon,
+    keep_columns,
     norm,
     outside,
     precise,
@@ -26,6 +28,7 @@ from jaxra._core.linalg.qr import arithmetic_error, tall_qr
 from jaxra._core.linalg.svd import plain_svd, svd
 
 MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
+BLUNTNESS = 32  # How many times a row's rounding error one plain SVD may add to it.
 MAX_PASSES = 24  # One is usual. Each further pass separates another 16 orders of magnitude.
 
 
@@ -90,12 +93,51 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
     Rows with NaN are left out, so the caller must check for them.
     """
     frozen, noise = lax.stop_gradient((factor, noise))
-    counts = varies(abs2(frozen).sum(1), noise)[:, None]
-    w, rank, accuracy = _significant_span(jnp.where(counts, frozen / noise[:, None], 0))
-    spanned = jnp.where(counts, frozen @ w, 0)
+    counts = varies(abs2(frozen).sum(1), noise)
     if metric is not None:
-        factor = jax.scipy.linalg.solve_triangular(metric, factor, lower=True)
-        metric = lax.stop_gradient(metric)
+        axes = _row_by_row(frozen, noise, counts, lax.stop_gradient(metric))
+        return _follow(jax.scipy.linalg.solve_triangular(metric, factor, lower=True), axes)
+    if min(factor.shape) <= 2 * SHORT:
+        return _follow(factor, _row_by_row(frozen, noise, counts))
+
+    def carefully(state: tuple[Axes, Array]) -> tuple[Axes, Array]:
+        return _row_by_row(frozen, noise, counts & state[1]), jnp.array(False)
+
+    # Unlike a cond, this loop costs nothing under vmap unless it is needed.
+    first = _at_once(frozen, noise, counts)
+    return _follow(factor, lax.while_loop(lambda state: state[1], carefully, first)[0])
+
+
+def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
+    """From one SVD, and whether that was too blunt. It serves for rows in similar units."""
+    kept, tall = jnp.where(counts[:, None], factor, 0), len(factor) > factor.shape[1]
+    q, r = tall_qr(kept if tall else adjoint(kept))
+    left, s, right = plain_svd(r)
+    u, w = (q @ left, adjoint(right)) if tall else (adjoint(right), q @ left)
+
+    # In units of each row's own error, every singular value would lie between these.
+    least = s / noise.max(where=counts, initial=0)
+    most = s / noise.min(where=counts, initial=jnp.inf)
+    floor = _floor(factor, most[0])
+    live = least > floor
+    certain = (live | (most <= _floor(factor, least[0]))).all()
+    accurate = epsilon(factor) * most[0] <= BLUNTNESS
+    axes = Axes(
+        u=jnp.where(counts[:, None] & live[None, :], u, 0),
+        core=jnp.diag(jnp.where(live, s, 1)).astype(u.dtype),
+        w=keep_columns(w, live),
+        rank=live.sum(dtype=jnp.int32),
+        accuracy=floor / jnp.where(live, least, jnp.inf).min(),
+    )
+    return axes, ~(certain & accurate)
+
+
+def _row_by_row(factor: Array, noise: Array, counts: Array, metric: Array | None = None) -> Axes:
+    """With each row as accurate as its own rounding error allows, whatever the others' units."""
+    counts = counts[:, None]
+    w, rank, accuracy = _significant_span(jnp.where(counts, factor / noise[:, None], 0))
+    spanned = jnp.where(counts, factor @ w, 0)
+    if metric is not None:
         spanned = jax.scipy.linalg.solve_triangular(metric, spanned, lower=True)
         noise = noise / jnp.diag(metric).real
 
@@ -105,8 +147,16 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
     # Taking each axis off the larger ones gives its tiny entries, for variables in large units,
     # correct digits of their own. A prediction multiplies them by those units.
     u = u - u @ jnp.triu(adjoint(u) @ u, 1)
-    core = jnp.diag(jnp.where(s == 0, 1, s)).astype(u.dtype)
-    return _follow(factor, Axes(u, core, w, rank, accuracy))
+    return Axes(u, jnp.diag(jnp.where(s == 0, 1, s)).astype(u.dtype), w, rank, accuracy)
+
+
+def _floor(factor: Array, largest: Array) -> Array:
+    """The singular value that rounding can reach, with each row in units of its error."""
+    variables, columns = factor.shape
+    # The rows' errors add up: along every direction if they are independent, and along one if
+    # the rows are copies.
+    floor = max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
+    return jnp.maximum(floor, 2 * arithmetic_error(factor) * largest)  # The SVD's own error.
 
 
 def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
@@ -119,10 +169,7 @@ def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
         q, r = tall_qr(adjoint(scaled))
         rotation, signal, _ = plain_svd(r)
         w = q @ rotation
-    # The rows' errors add up: along every direction if they are independent, and along one if
-    # the rows are copies.
-    floor = max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
-    floor = jnp.maximum(floor, 2 * arithmetic_error(scaled) * signal[0])  # The SVD's own error.
+    floor = _floor(scaled, signal[0])
     live = signal > floor
     accuracy = floor / jnp.where(live, signal, jnp.inf).min()
     return w * live[None, :], live.sum(dtype=jnp.int32), accuracy

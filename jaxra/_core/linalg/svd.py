@@ -44,7 +44,7 @@ def svd(a: Array, rank: Array, leading: int | None = None) -> tuple[Array, Array
         u, s, vh = plain_svd(a)
         v = adjoint(vh)
         last = jnp.minimum(rank, leading or columns) - 1
-        lost_digits = _graded(s[last], s[0])
+        lost_digits = graded(s[last], s[0])
         # Under vmap both branches run, but at rank zero the rotations stop at once.
         u, s, v = lax.cond(
             lost_digits, lambda: _jacobi(a @ v, v, rank * lost_digits), lambda: (u, s, v)
@@ -96,10 +96,10 @@ def _rotate(a: Array, v: Array, rank: Array) -> tuple[Array, Array, Array]:
     def sweep(state: tuple) -> tuple:
         a, v, count, was_orthogonal, _ = state
         a, v = lax.fori_loop(0, len(a), lambda _, pair: _round(*pair), (a, v))
-        orthogonal, graded = _inspect(a, rank)
+        orthogonal, spread = _inspect(a, rank)
         # One more sweep gives the tiny entries of a small column, in rows of large scale,
         # correct digits of their own.
-        return a, v, count + 1, orthogonal, orthogonal & (was_orthogonal | ~graded)
+        return a, v, count + 1, orthogonal, orthogonal & (was_orthogonal | ~spread)
 
     def unfinished(state: tuple) -> Array:
         _, _, count, _, converged = state
@@ -146,7 +146,7 @@ def _inspect(a: Array, rank: Array) -> tuple[Array, Array]:
     # Columns past the rank are rounding error. They need to be small, and never get orthogonal.
     counts = (sizes[None, :] > sizes[:, None]).sum(1) < rank[None]
     smallest = jnp.where(counts, sizes, jnp.inf).min(0)
-    graded = _graded(smallest, sizes.max(0))
+    spread = graded(smallest, sizes.max(0))
     sizes = jnp.maximum(sizes, smallest[None])
 
     # Each pair once. NumPy indices would be constants, which custom_vmap cannot take in a cond.
@@ -157,9 +157,9 @@ def _inspect(a: Array, rank: Array) -> tuple[Array, Array]:
     else:
         overlaps = jnp.einsum("ir...,jr...->ij...", a.conj(), a)[i, j]
     allowed = 6 * epsilon(a) * rows**0.5 * sizes[i] * sizes[j]
-    return ~(jnp.abs(overlaps.real) + jnp.abs(overlaps.imag) > allowed).any(0), graded
+    return ~(jnp.abs(overlaps.real) + jnp.abs(overlaps.imag) > allowed).any(0), spread
 
 
-def _graded(smallest: Array, largest: Array) -> Array:
+def graded(smallest: Array, largest: Array) -> Array:
     """Whether an error of ε times the largest would cost the smallest a third of its digits."""
     return smallest < epsilon(largest) ** 0.3 * largest

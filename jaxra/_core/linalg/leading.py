@@ -1,0 +1,74 @@
+"""A few leading singular triplets of a large matrix, as accurately as the full SVD gives them.
+
+Nothing here is differentiated: see `derivatives`.
+"""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxra._core.linalg.basics import abs2, adjoint, epsilon, keep_columns, norm, reciprocal
+from jaxra._core.linalg.svd import graded, plain_svd, svd
+
+Triplets = tuple[Array, Array, Array]
+
+SPARE = 8  # The more directions beyond those wanted, the wider the gap that sets the rate.
+ROUNDS = 6  # Together they cost about half of a full SVD.
+
+
+def worth_iterating(shape: tuple[int, ...], count: int) -> bool:
+    return min(shape) >= 8 * (count + SPARE)
+
+
+def leading_svd(scale: Array, matrix: Array, rank: Array, count: int) -> Triplets:
+    """`svd(scale * matrix, rank)`, cut to `count` columns, by subspace iteration.
+
+    The column of row scales is kept apart, so that a batch of them shares each product with the
+    matrix. Where the iteration is slow, or would lose digits, the full SVD takes over.
+    """
+    size = jnp.sqrt(scale[:, 0] ** 2 @ abs2(matrix).sum(1))
+    unit = scale * reciprocal(size)
+    live, last = jnp.arange(count) < rank, jnp.minimum(rank, count) - 1
+    tolerance = 16 * epsilon(matrix)
+
+    def gram(v: Array) -> Array:
+        return adjoint(matrix) @ (unit**2 * (matrix @ v))
+
+    def filtered(v: Array, floor: Array) -> Array:
+        """Chebyshev's quadratic, which is small on the eigenvalues from 0 to `floor`."""
+        once = gram(v)
+        return jnp.linalg.qr(gram(once) - floor * once + floor**2 / 8 * v)[0]
+
+    def improve(state: tuple) -> tuple:
+        (_, s, v), rounds, _, _ = state
+        v = lax.fori_loop(0, 3, lambda _, v: filtered(v, s[-1] ** 2), v)
+        u, s, turn = plain_svd(unit * (matrix @ v))
+        v = v @ adjoint(turn)
+        residual = adjoint(matrix) @ (unit * u[:, :count]) - v[:, :count] * s[None, :count]
+        error = jnp.where(live, norm(residual, 0), 0).max()
+        # Each round has degree 6, and Chebyshev's polynomials grow at this rate.
+        rate = jnp.exp(-12 * jnp.arccosh(s[last] / s[-1]))
+        hopeful = error * rate ** (ROUNDS - rounds) <= tolerance * s[0]
+        done = error <= tolerance * s[0]
+        return (u, s, v), rounds + 1, done, ~done & hopeful & (rounds < ROUNDS)
+
+    width = count + SPARE
+    start = jnp.array(np.random.default_rng(0).normal(size=(matrix.shape[1], width)), matrix.dtype)
+    first = jnp.zeros((len(matrix), width), matrix.dtype), jnp.zeros(width, size.dtype), start
+    (u, s, v), _, done, _ = lax.while_loop(
+        lambda state: state[-1], improve, (first, 1, False, True)
+    )
+    found = (
+        keep_columns(u[:, :count], live),
+        s[:count] * size * live,
+        keep_columns(v[:, :count], live),
+    )
+
+    def in_full(state: tuple) -> tuple:
+        # Under vmap, zeros make short work of the elements that are done.
+        triplets = svd(scale * state[1] * matrix, rank * state[1], count)
+        return tuple(part[..., :count] for part in triplets), False
+
+    # Unlike a cond, this loop costs nothing under vmap unless it is needed.
+    needed = (rank > 0) & (~done | graded(s[last], s[0]))
+    return lax.while_loop(lambda state: state[1], in_full, (found, needed))[0]

@@ -4,7 +4,6 @@ The files are the Kaplan SST anomalies, monthly from 1856, and HadSLP pressure, 
 as NetCDF-4 with the variables sst or slp (time, lat, lon), lat and lon.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 import jaxra
-from experiments.fields import Field, monthly_anomalies
+from experiments.fields import Field, tropical_pacific
 from experiments.output import COLORS, panels, parser, save
 
 YEARS = range(1871, 1999)
@@ -31,10 +30,6 @@ class Analysis(NamedTuple):
     spectrum: jaxra.Moments
     fit: jaxra.Fit
     held_out: np.ndarray
-
-
-def read(sst: Path, slp: Path) -> tuple[Field, Field]:
-    return monthly_anomalies(sst, "sst", 1856, YEARS), monthly_anomalies(slp, "slp", 1871, YEARS)
 
 
 def method(spectrum: jaxra.Moments) -> jaxra.Fit:
@@ -107,7 +102,7 @@ def print_bands(each: Analysis, banded: Analysis) -> None:
 
 def main() -> None:
     options = parser(__doc__, "sst", "slp").parse_args()
-    sst, slp = read(options.sst, options.slp)
+    sst, slp = tropical_pacific(options.sst, options.slp, YEARS)
     each, banded = analyse(sst, slp), analyse(sst, slp, [*BANDS.values()])
     print_bands(each, banded)
     figures = {

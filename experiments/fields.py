@@ -48,7 +48,12 @@ def geopotential_height() -> Field:
     return _read("hgt_djf.nc", "z")
 
 
-def monthly_anomalies(path: Path, variable: str, first_year: int, years: range) -> Field:
+def tropical_pacific(sst: Path, slp: Path, years: range) -> tuple[Field, Field]:
+    """From the Kaplan SST file, which starts in 1856, and the HadSLP file, from 1871."""
+    return _monthly_anomalies(sst, "sst", 1856, years), _monthly_anomalies(slp, "slp", 1871, years)
+
+
+def _monthly_anomalies(path: Path, variable: str, first_year: int, years: range) -> Field:
     """Departures from each calendar month's mean, from a NetCDF-4 file that starts in January."""
     with h5py.File(path) as data:
         months = data[variable][12 * (years.start - first_year) : 12 * (years.stop - first_year)]

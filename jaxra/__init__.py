@@ -13,8 +13,15 @@ from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
+from jaxra._inference.bootstrap import Bootstrap, Estimate, bootstrap
+from jaxra._inference.inflation import variance_inflation
+from jaxra._inference.partition import Partition, adjusted_r_squared, partition_variation
+from jaxra._inference.permutation.anova import PermutationTest, permutation_test
+from jaxra._inference.permutation.frequency import FrequencyTest, frequency_test
 from jaxra._inference.residuals import ResidualTest, durbin_watson, ljung_box, moran
 from jaxra._inference.segments import chance_share, held_out_share
+from jaxra._inference.validation.cross import Validation, cross_validate
+from jaxra._inference.validation.tuning import Tuned, tune_alpha
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
 from jaxra._methods.gls.correlation import AR1, Exponential
@@ -43,30 +50,41 @@ if "JAX_ENABLE_X64" not in os.environ:
 __all__ = [
     "AR1",
     "Band",
+    "Bootstrap",
     "Coherence",
     "ConvergenceWarning",
+    "Estimate",
     "Exponential",
     "Fit",
+    "FrequencyTest",
     "GLSFit",
     "History",
     "LagFilter",
     "Moments",
+    "Partition",
+    "PermutationTest",
     "Redundancy",
     "ResidualTest",
     "SparseFit",
     "SparsePath",
     "StateSpace",
     "Sweep",
+    "Tuned",
+    "Validation",
+    "adjusted_r_squared",
     "align",
     "band_summary",
     "bases",
+    "bootstrap",
     "cca",
     "chance_share",
     "coherence",
     "coupled_model",
+    "cross_validate",
     "crpls",
     "dpss",
     "durbin_watson",
+    "frequency_test",
     "gls",
     "held_out_share",
     "lag_filter",
@@ -75,7 +93,9 @@ __all__ = [
     "multiple_coherence",
     "multitaper",
     "neural_rda",
+    "partition_variation",
     "pca",
+    "permutation_test",
     "plot",
     "pls",
     "rda",
@@ -84,6 +104,8 @@ __all__ = [
     "sparse_pca",
     "sparse_pca_path",
     "sweep",
+    "tune_alpha",
+    "variance_inflation",
     "varimax",
     "welch",
 ]

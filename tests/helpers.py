@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -6,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import pytest
 
 import jaxra
+from experiments.fields import tropical_pacific
 
 DATA = Path(__file__).parent / "data"
 
@@ -49,6 +52,32 @@ def nlme_problem(name):
     if name == "lakehuron":
         return np.column_stack([np.ones(98), data["year"] - 1920]), data["level"]
     return np.column_stack([np.ones(16), data[["GNP", "Population"]]]), data["Employed"]
+
+
+def management():
+    return pd.get_dummies(table("dune_env")["Management"])
+
+
+def chemistry(name):
+    if name.startswith("oliveoil"):
+        return table("oliveoil_chemical"), table("oliveoil_sensory")
+    return table("gasoline_nir"), table("gasoline_octane")
+
+
+needs_pacific = pytest.mark.skipif("JAXRA_TEST_DATA" not in os.environ, reason="no JAXRA_TEST_DATA")
+
+
+def pacific(years=range(1950, 1999)):
+    """Monthly SST and pressure."""
+    folder = Path(os.environ["JAXRA_TEST_DATA"]) / "data/climate"
+    return tropical_pacific(
+        folder / "kaplan_sst_anom_tropac.nc", folder / "hadslp_tropac.nc", years
+    )
+
+
+def pacific_reference(name):
+    folder = Path(os.environ["JAXRA_TEST_DATA"]) / "reference/climate"
+    return json.loads((folder / f"{name}_kaplan_hadslp.json").read_text())
 
 
 def element(tree, index):

@@ -1,11 +1,6 @@
 """Published data sets, against R's vegan, cancor and pls, and against xeofs and eofs."""
 
-import json
-import os
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.cross_decomposition import PLSCanonical
 
@@ -17,17 +12,18 @@ from tests.helpers import (
     assert_relative,
     assert_same_directions,
     centred,
+    chemistry,
     least_squares,
     linked,
+    management,
+    needs_pacific,
+    pacific,
+    pacific_reference,
     reference,
     table,
 )
 
 VEGAN, CANCOR, PLSR, FIELDS = map(reference, ["vegan", "cancor", "plsr", "eofs_fields"])
-
-
-def management():
-    return pd.get_dummies(table("dune_env")["Management"])
 
 
 def assert_matches_vegan(fit, fitted, expected):
@@ -73,12 +69,6 @@ def test_partial_rda():
 def test_pca_of_dune_meadows():
     fit = jaxra.pca(Moments.from_data(table("dune")), 20)
     assert_relative(fit.eigenvalues, [*VEGAN["pca_dune"]["eigenvalues"], 0])
-
-
-def chemistry(name):
-    if name.startswith("oliveoil"):
-        return table("oliveoil_chemical"), table("oliveoil_sensory")
-    return table("gasoline_nir"), table("gasoline_octane")
 
 
 @pytest.mark.parametrize("name", CANCOR)
@@ -138,15 +128,6 @@ def test_eofs(name, read):
     assert_same_directions(fit.x_weights[:, :3], np.transpose(FIELDS[name]["patterns"]))
 
 
-@pytest.mark.skipif("JAXRA_TEST_DATA" not in os.environ, reason="needs JAXRA_TEST_DATA")
+@needs_pacific
 def test_mca_of_monthly_sst_and_pressure():
-    folder = Path(os.environ["JAXRA_TEST_DATA"])
-
-    def anomalies(file, *layout):
-        path = folder / "data/climate" / file
-        return fields.monthly_anomalies(path, *layout, range(1950, 1999)).table()
-
-    x = anomalies("kaplan_sst_anom_tropac.nc", "sst", 1856)
-    y = anomalies("hadslp_tropac.nc", "slp", 1871)
-    expected = json.loads((folder / "reference/climate/mca_kaplan_hadslp.json").read_text())
-    assert_matches_mca(x, y, expected)
+    assert_matches_mca(*(field.table() for field in pacific()), pacific_reference("mca"))

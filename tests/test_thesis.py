@@ -1,18 +1,16 @@
 """The reproduction of the thesis, and the experiment on real fields."""
 
 import io
-import os
 import re
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from experiments import el_nino
 from experiments.thesis import __main__ as thesis
 from experiments.thesis import selection
 from experiments.thesis.report import as_table
-from tests.helpers import assert_relative
+from tests.helpers import assert_relative, needs_pacific, pacific
 
 PAGE = (Path(__file__).parents[1] / "docs/thesis.md").read_text("utf-8")
 
@@ -33,9 +31,8 @@ def test_figure_4_1_follows_its_formula():
     assert_relative(selection.criteria(), expected)
 
 
-@pytest.mark.skipif("JAXRA_TEST_DATA" not in os.environ, reason="needs JAXRA_TEST_DATA")
+@needs_pacific
 def test_sst_predicts_pressure_best_in_the_el_nino_band():
-    folder = Path(os.environ["JAXRA_TEST_DATA"]) / "data/climate"
-    fields = el_nino.read(folder / "kaplan_sst_anom_tropac.nc", folder / "hadslp_tropac.nc")
+    fields = pacific(el_nino.YEARS)
     slower, band, faster = el_nino.analyse(*fields, [*el_nino.BANDS.values()][:3]).held_out
     assert band > 0.5 > 0.3 > max(slower, faster)

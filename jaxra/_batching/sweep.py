@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxra._batching.chunks import CHUNK_BYTES, Chunks
+from jaxra._batching.chunks import Chunks
+from jaxra._batching.grid import Grid, checked_alphas
 from jaxra._core import checks
 from jaxra._core.linalg.basics import precise
-from jaxra._core.moments import Moments, responses
+from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape, record
 from jaxra._methods.penalty import penalty_root
 from jaxra._methods.problem import Prepared, Problem, Variant
@@ -73,50 +74,24 @@ def sweep(
         Whether to show a progress bar. By default a terminal gets one after a second.
     """
     problem = Problem.checked("sweep", moments, n_components, variant, relative)
-    alphas = checks.fraction("alphas", alphas).astype(float)
-    if alphas.ndim != 1:
-        raise ValueError(f"alphas has shape {alphas.shape}. Pass a 1-D array.")
+    alphas = checked_alphas(alphas)
     metric = penalty_root(penalty, moments)
     batch = checks.common_batch(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
     )
-    elements, n_alphas = math.prod(batch), len(alphas)
+    grid = Grid.of(math.prod(batch), len(alphas), moments, problem, chunk_size)
 
-    element_bytes, fit_bytes = _working_bytes(moments, problem)
-    if chunk_size is None:
-        n_fits = max(1, CHUNK_BYTES // fit_bytes)
-        n_elements = max(1, CHUNK_BYTES // (element_bytes + n_alphas * fit_bytes))
-    else:
-        n_fits = checks.count("chunk_size", chunk_size)
-        n_elements = max(1, n_fits // n_alphas)
+    def prepare(indices: Array) -> Prepared:
+        return Prepared.of(
+            *(_take(moments, metric, indices, batch) if batch else (moments, metric))
+        )
 
-    with Chunks((moments, metric, alphas), elements * n_alphas, "fit", progress) as chunks:
-
-        def over_alphas(indices: Array, size: int) -> dict[str, Array]:
-            chunk = _take(moments, metric, indices, batch) if batch else (moments, metric)
-            prepared = Prepared.of(*chunk)
-
-            def fit(chosen: Array, n_chosen: int) -> dict[str, Array]:
-                return chunks.done(_fit(problem, prepared, alphas, chosen), size * n_chosen)
-
-            return chunks.map(fit, n_alphas, n_fits, axis=1 if batch else 0)
-
-        fields = chunks.map(over_alphas, elements, n_elements)
+    with Chunks((moments, metric, alphas), grid.size, "fit", progress) as chunks:
+        fit = functools.partial(_fit, problem, alphas)
+        fields = grid.map(chunks, prepare, fit, axis=1 if batch else 0)
     if batch:
         fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
     return Sweep(**fields, alphas=jnp.asarray(alphas), frequencies=moments.frequencies)
-
-
-def _working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
-    """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
-    n_x, columns = moments.x.factor.shape[-2:]
-    n_y = responses(moments, "sweep").n_variables
-    axes = min(n_x, columns) + min(n_y, columns)
-    element = 4 * (n_x + n_y) * columns
-    fit = axes**2 + 2 * (n_x + n_y + columns) * problem.n_components
-    if problem.variant != "svd":
-        fit += (problem.n_components + 4) * min(n_y, columns) * (axes + columns)
-    return element * moments.x.factor.itemsize, fit * moments.x.factor.itemsize
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -138,7 +113,7 @@ def _take(
 
 @functools.partial(jax.jit, static_argnums=0)
 @precise
-def _fit(problem: Problem, prepared: Prepared, alphas: Array, chosen: Array) -> dict[str, Array]:
+def _fit(problem: Problem, alphas: Array, prepared: Prepared, chosen: Array) -> dict[str, Array]:
     def over_alphas(prepared: Prepared) -> dict[str, Array]:
         fit = jax.vmap(problem.fit, (None, 0))(prepared, alphas[chosen])
         return {name: getattr(fit, name) for name in _FIELDS + _SCALAR_FIELDS}

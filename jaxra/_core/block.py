@@ -62,15 +62,22 @@ class Block(NamedTuple):
         return cls.from_factor(factor, noise)
 
     @classmethod
-    def from_table(cls, table: Array, rounding: Array, center: bool, dtype: jnp.dtype) -> "Block":
-        samples, variables = table.shape
+    def from_table(
+        cls, table: Array, rounding: Array, center: bool, dtype: jnp.dtype, used: Array | None
+    ) -> "Block":
+        """Rows that are not `used` count for nothing, and give columns of zeros."""
+
+        def kept(table: Array) -> Array:
+            return table if used is None else jnp.where(used[:, None], table, 0)
+
         # Centre before narrowing the type: an offset would take the digits.
-        table = table.astype(jnp.promote_types(table.dtype, dtype))
+        table = kept(table.astype(jnp.promote_types(table.dtype, dtype)))
+        samples = len(table) if used is None else used.sum(dtype=table.real.dtype)
         size = lax.stop_gradient(norm(table, 0)) / (samples - 1) ** 0.5
-        mean = jnp.zeros(variables, table.dtype)
+        mean = jnp.zeros(table.shape[1], table.dtype)
         for _ in range(2 if center else 0):  # The second pass removes the first one's error.
-            shift = table.mean(0)
-            table, mean = table - shift[None, :], mean + shift
+            shift = table.sum(0) / samples
+            table, mean = kept(table - shift[None, :]), mean + shift
         block = cls.from_measured((table.T / (samples - 1) ** 0.5).astype(dtype), rounding * size)
         return block._replace(frame=block.frame._replace(mean=mean))
 
@@ -81,6 +88,10 @@ class Block(NamedTuple):
     @property
     def n_variables(self) -> int:
         return self.factor.shape[-2]
+
+    def rows(self, index: Array, used: Array) -> "Block":
+        """Some of the variables, for their span alone. Those that are not `used` are zero."""
+        return Block.from_factor(jnp.where(used[:, None], self.factor[index], 0), self.noise[index])
 
     def given(self, conditions: "Block", axes: Axes) -> "Block":
         """What is left after regression on the conditions, whose axes are `axes`."""
@@ -107,7 +118,7 @@ class Block(NamedTuple):
             self.prefilter and self.prefilter.divided_by(column),
         )
 
-    def truncated(self, rank: Array, rtol: Array) -> "Block":
+    def truncated(self, rank: Array, rtol: Array | float) -> "Block":
         axes = decompose(self.factor, self.noise)
         s = axes.singular_values
         _, directions = axes.principal(len(s))

@@ -6,7 +6,7 @@ compiled code marks the bad batch elements with NaN.
 
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,8 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from jaxra._core.trees import Shape, is_traced
+
+A = TypeVar("A", bound=Array | np.ndarray)
 
 
 class ConvergenceWarning(UserWarning):
@@ -147,7 +149,7 @@ def within(
     return array
 
 
-def single(name: str, array: Array | np.ndarray) -> Array | np.ndarray:
+def single(name: str, array: A) -> A:
     if array.ndim:
         raise ValueError(f"{name} has shape {array.shape}. Pass one number.")
     return array
@@ -158,14 +160,14 @@ def scalar(name: str, array: Array | np.ndarray) -> float:
     return constant(name, single(name, array)).item()
 
 
-def random_key(value: Any) -> Array:
+def random_key(value: Any, name: str = "key") -> Array:
     """One key or an array of them, of either of JAX's kinds."""
     if isinstance(value, Array):
         if jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
             return value
         if value.dtype == np.uint32 and value.ndim:
             return jax.random.wrap_key_data(value)
-    raise ValueError(f"key={value!r} is not a random key. Pass jax.random.key(seed).")
+    raise ValueError(f"{name}={value!r} is not a random key. Pass jax.random.key(seed).")
 
 
 def option(name: str, value: Any, choices: tuple) -> None:

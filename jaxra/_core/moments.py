@@ -13,7 +13,7 @@ from jaxra._core import checks
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.linalg.basics import adjoint, precise
-from jaxra._core.samples import blocks_from_tables
+from jaxra._core.samples import Sample
 from jaxra._core.sampling import Sampling
 from jaxra._core.trees import (
     Shape,
@@ -70,7 +70,7 @@ class Moments:
         dtype
             float32 for single precision. The default is float64, whatever the tables' type.
         """
-        return cls(*blocks_from_tables(x, y, given, center, standardize, dtype))
+        return cls(*Sample.checked(x, y, given, center, standardize, dtype).blocks())
 
     @classmethod
     def from_covariance(
@@ -96,8 +96,8 @@ class Moments:
     def dof(self) -> Array | None:
         """For an estimated spectrum, how many independent segments each element is worth.
 
-        This allows for overlap, tapers and bands. Each is complex, so a χ² has twice as many
-        degrees of freedom, except at zero and the Nyquist frequency. Otherwise None.
+        This allows for overlap, tapers and bands, if the spectrum is flat across each. A χ² has
+        twice as many, except at zero and the Nyquist frequency. For other moments it is None.
         """
         return self.sampling and self.sampling.dof
 
@@ -144,15 +144,10 @@ class Moments:
         def truncate(block: Block, name: str, rank: int | None) -> Block:
             if rank is None and rtol is None:
                 return block
-            variables = block.n_variables
-            rank = variables if rank is None else checks.count(name, rank)
-            if rank > variables:
-                raise ValueError(
-                    f"{name}={rank} exceeds {variables}, the number of variables. Ask for fewer."
-                )
+            rank = block.n_variables if rank is None else checked_rank(name, rank, block)
             if rtol is None and rank >= min(block.factor.shape[-2:]):
                 return block
-            return _truncate(block, rank, cut)
+            return truncate_each(block, rank, cut)
 
         y = self.y if y_rank is None else responses(self, "y_rank")
         return dataclasses.replace(
@@ -184,6 +179,14 @@ def responses(moments: Moments, user: str) -> Block:
     return moments.y
 
 
+def checked_rank(name: str, rank: Any, block: Block) -> int:
+    if checks.count(name, rank) > block.n_variables:
+        raise ValueError(
+            f"{name}={rank} exceeds {block.n_variables}, the number of variables. Ask for fewer."
+        )
+    return int(rank)
+
+
 _product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
 
 
@@ -194,9 +197,11 @@ def _each(function: Callable[..., Block], *blocks: Block) -> Block:
 
 @jax.jit
 @precise
-def _truncate(block: Block, rank: Array, rtol: Array) -> Block:
-    def truncate(block: Block) -> Block:
+def truncate_each(block: Block, rank: Array, rtol: Array | float = 0.0) -> Block:
+    """Truncate a batch, at one rank or at one for each element."""
+
+    def truncate(block: Block, rank: Array) -> Block:
         valid = all_finite(block) & (rtol >= 0) & (rtol <= 1)
         return nan_unless(valid, block.truncated(rank, rtol))
 
-    return map_batch(truncate, [block], [block.batch_shape])
+    return map_batch(truncate, (block, rank), (block.batch_shape, rank.shape))

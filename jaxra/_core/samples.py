@@ -1,7 +1,9 @@
-"""Checking and factoring the tables that users pass."""
+"""Checking and factoring the tables that users pass, whole or some rows at a time."""
 
+import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -20,53 +22,114 @@ from jaxra._core.tables import (
     require_in_range,
     squarable,
 )
-from jaxra._core.trees import (
-    all_finite,
-    is_traced,
-    map_batch,
-    nan_unless,
-)
+from jaxra._core.trees import all_finite, is_traced, map_batch, nan_unless, record
+
+T = TypeVar("T")
+Blocks = tuple[Block, Block | None]
 
 
-def blocks_from_tables(
-    x: Any,
-    y: Any,
-    given: Any,
-    center: bool,
-    standardize: bool | str,
-    dtype: DTypeLike | None,
-    *,
-    keep_samples: bool = False,
-) -> tuple[Block, Block | None]:
-    """With `keep_samples`, the factor's columns remain the samples however many there are."""
-    checks.option("center", center, (True, False))
-    checks.option("standardize", standardize, (False, True, "x", "y"))
-    if standardize == "y" and y is None:
-        raise ValueError("standardize='y', but y is None. Pass y, or choose 'x'.")
-    passed = {"x": x, "y": y, "given": given}
-    tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k == "x"}
-    require_equal_rows(tables)
-    if tables["x"].shape[-2] < 2:
-        raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
-    checks.common_batch({name: table.shape[:-2] for name, table in tables.items()})
-    dtype = checks.working_type(dtype, *tables.values())
+class Rows(NamedTuple):
+    """A choice of rows, padded so that choices of any size share a compiled program."""
 
-    blocks = {}
-    for name, table in tables.items():
-        rounding = column_rounding(passed[name], table)
-        blocks[name], in_range = _read(table, rounding, bool(center), dtype)
-        require_in_range(name, in_range, dtype)
-    scaled = standardize if isinstance(standardize, str) else "xy" if standardize else ""
-    # A shrunken factor has the wrong second derivatives where it has lost rank, so one
-    # that may yet be differentiated keeps all its columns.
-    return _combine(blocks, scaled, not (keep_samples or is_traced(blocks)))
+    index: Any  # (..., places)
+    used: Any  # (..., places): False for padding
+
+
+@record
+class Sample:
+    """Checked tables, by the names x, y and given, and how they are to be analysed."""
+
+    tables: dict[str, Any]
+    rounding: dict[str, Any]
+    center: bool
+    standardize: str  # The names of the blocks to scale.
+    dtype: str
+    # A shrunken factor has the wrong second derivatives where it has lost rank, so one that may
+    # yet be differentiated keeps all its columns.
+    may_shrink: bool
+
+    @classmethod
+    def checked(
+        cls,
+        x: Any,
+        y: Any,
+        given: Any,
+        center: bool = True,
+        standardize: bool | str = False,
+        dtype: DTypeLike | None = None,
+        **others: Any,
+    ) -> "Sample":
+        checks.option("center", center, (True, False))
+        checks.option("standardize", standardize, (False, True, "x", "y"))
+        if standardize == "y" and y is None:
+            raise ValueError("standardize='y', but y is None. Pass y, or choose 'x'.")
+        passed = {"x": x, "y": y, "given": given} | others
+        required = {"x", *others}
+        tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k in required}
+        require_equal_rows(tables)
+        if tables["x"].shape[-2] < 2:
+            raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
+        checks.common_batch({name: table.shape[:-2] for name, table in tables.items()})
+        return cls(
+            tables,
+            {name: column_rounding(passed[name], table) for name, table in tables.items()},
+            bool(center),
+            standardize if isinstance(standardize, str) else "xy" if standardize else "",
+            checks.working_type(dtype, *tables.values()).name,
+            # Under jit even a new constant is traced.
+            may_shrink=not is_traced((tables, jnp.zeros(()))),
+        )
+
+    @property
+    def n_rows(self) -> int:
+        return self.tables["x"].shape[-2]
+
+    def map(self, function: Callable[["Sample"], T]) -> T:
+        """Apply `function` to each element of the tables' batch."""
+
+        def each(*tables: Array) -> T:
+            named = dict(zip(self.tables, map(jnp.asarray, tables), strict=True))
+            return function(dataclasses.replace(self, tables=named))
+
+        return map_batch(
+            each, [*self.tables.values()], [t.shape[:-2] for t in self.tables.values()]
+        )
+
+    def read(self) -> dict[str, Block]:
+        """Each table on its own, centred but no more, with a column for each row."""
+        blocks = {}
+        for name, table in self.tables.items():
+            blocks[name], in_range = _read(table, self.rounding[name], self.center, self.dtype)
+            require_in_range(name, in_range, self.dtype)
+        return blocks
+
+    def blocks(self, *, keep_samples: bool = False) -> Blocks:
+        """With `keep_samples`, the factor's columns remain the samples however many there are."""
+        return _combine(self.read(), self.standardize, self.may_shrink and not keep_samples)
+
+    @jax.jit
+    def blocks_of(self, rows: Rows) -> Blocks:
+        """For a batch of choices of rows, from tables with no batch axes."""
+
+        def blocks(rows: Rows) -> Blocks:
+            chosen = {
+                name: _read(
+                    table[rows.index], self.rounding[name], self.center, self.dtype, rows.used
+                )[0]
+                for name, table in self.tables.items()
+            }
+            return _combine(chosen, self.standardize, self.may_shrink)
+
+        return jax.vmap(blocks)(rows)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
-def _read(table: Array, rounding: Array, center: bool, dtype: np.dtype) -> tuple[Block, Array]:
+def _read(
+    table: Array, rounding: Array, center: bool, dtype: str, used: Array | None = None
+) -> tuple[Block, Array]:
     def read(table: Array) -> tuple[Block, Array]:
-        block = Block.from_table(table, rounding, center, dtype)
-        in_range = squarable(table, dtype) & all_finite(block)
+        block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
+        in_range = squarable(table, np.dtype(dtype)) & all_finite(block)
         return nan_unless(in_range, block), in_range
 
     return map_batch(read, [table], [table.shape[:-2]])
@@ -74,10 +137,8 @@ def _read(table: Array, rounding: Array, center: bool, dtype: np.dtype) -> tuple
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 @precise
-def _combine(
-    blocks: dict[str, Block], standardize: str, may_shrink: bool
-) -> tuple[Block, Block | None]:
-    def combine(*each: Block) -> tuple[Block, Block | None]:
+def _combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
+    def combine(*each: Block) -> Blocks:
         named = dict(zip(blocks, each, strict=True))
         if conditions := named.pop("given", None):
             axes = axes_of(conditions)

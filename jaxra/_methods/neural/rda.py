@@ -24,7 +24,7 @@ from jaxra._core.linalg.basics import (
 )
 from jaxra._core.linalg.derivatives import differentiate_as
 from jaxra._core.moments import Moments
-from jaxra._core.samples import blocks_from_tables
+from jaxra._core.samples import Sample
 from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record
 from jaxra._methods.components import Components, assemble
 from jaxra._methods.neural import stages
@@ -126,9 +126,8 @@ def neural_rda(
     """
     if y is None:
         raise ValueError("y is None. Pass the responses.")
-    moments = Moments(
-        *blocks_from_tables(x, y, given, center, standardize, dtype, keep_samples=True)
-    )
+    sample = Sample.checked(x, y, given, center, standardize, dtype)
+    moments = Moments(*sample.blocks(keep_samples=True))
     count = Problem.checked("neural_rda", moments, n_components).n_components
     checks.option("training", training, tuple(_STAGES))
     schedule = _schedule(steps, batch_size, optimizer, moments.x.factor.shape[-1])

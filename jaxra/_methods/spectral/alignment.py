@@ -7,13 +7,13 @@ from typing import TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from optax.assignment import hungarian_algorithm
 
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import abs2, adjoint, precise, reciprocal, unit_columns
 from jaxra._core.linalg.qr import orthonormalize
 from jaxra._core.trees import map_batch
+from jaxra._methods.matching import best_order
 from jaxra._methods.spectral.arguments import require_fit_by_frequency
 
 F = TypeVar("F", bound=Fit)
@@ -81,13 +81,10 @@ def _phases(patterns: Array) -> Array:
 
 def _orders(x_patterns: Array, y_patterns: Array) -> Array:
     """For each frequency, the component that takes each place."""
-    count = x_patterns.shape[-1]
 
     def step(previous: list[Array], current: list[Array]) -> tuple[list[Array], Array]:
         likeness = sum(abs2(adjoint(a) @ b) for a, b in zip(previous, current, strict=True))
-        # Where nothing else decides, a component stays in its place.
-        places, chosen = hungarian_algorithm(-likeness - 1e-5 * jnp.eye(count))
-        order = chosen[jnp.argsort(places)]
+        order = best_order(jnp.asarray(likeness))
         return [_latest(b[:, order], a) for a, b in zip(previous, current, strict=True)], order
 
     directions = [_directions(x_patterns), _directions(y_patterns)]

@@ -1,0 +1,81 @@
+"""Fits of many problems at many values of α, in chunks that decompose each problem once."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._core import checks
+from jaxra._core.linalg.leading import SPARE, worth_iterating
+from jaxra._core.moments import Moments, responses
+from jaxra._methods.problem import Problem
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def checked_alphas(alphas: ArrayLike) -> Array | np.ndarray:
+    values = checks.fraction("alphas", alphas).astype(float)
+    if values.ndim != 1:
+        raise ValueError(f"alphas has shape {values.shape}. Pass a 1-D array.")
+    return values
+
+
+class Grid(NamedTuple):
+    """How many there are of each, and how many of each a chunk holds."""
+
+    elements: int
+    alphas: int
+    elements_at_once: int
+    alphas_at_once: int
+
+    @classmethod
+    def of(
+        cls, elements: int, alphas: int, like: Moments, problem: Problem, chunk_size: int | None
+    ) -> "Grid":
+        element_bytes, fit_bytes = working_bytes(like, problem)
+        fits = chunk_length(chunk_size, fit_bytes)
+        if chunk_size is not None:
+            return cls(elements, alphas, max(1, fits // alphas), fits)
+        return cls(elements, alphas, chunk_length(None, element_bytes + alphas * fit_bytes), fits)
+
+    @property
+    def size(self) -> int:
+        return self.elements * self.alphas
+
+    def map(
+        self, chunks: Chunks, prepare: Callable[[Any], S], fit: Callable[[S, Any], T], axis: int = 1
+    ) -> T:
+        """Join `fit(prepare(elements), alphas)` over chunks of both kinds of index.
+
+        The results have the elements on their first axis, and the values of α on `axis`.
+        """
+
+        def over_alphas(elements: Array, n_elements: int) -> T:
+            prepared = prepare(elements)
+
+            def each(alphas: Array, n_alphas: int) -> T:
+                return chunks.done(fit(prepared, alphas), n_elements * n_alphas)
+
+            return chunks.map(each, self.alphas, self.alphas_at_once, axis)
+
+        return chunks.map(over_alphas, self.elements, self.elements_at_once)
+
+
+def working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:
+    """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
+    n_x, columns = moments.x.factor.shape[-2:]
+    n_y, count = responses(moments, "This method").n_variables, problem.n_components
+    sides = min(n_x, columns), min(n_y, columns)
+    element = 4 * (n_x + n_y) * columns
+    fit = 2 * (n_x + n_y + columns) * count
+    if problem.variant == "svd" and worth_iterating(sides, count):
+        fit += sides[0] * sides[1] + 4 * sum(sides) * (count + SPARE)
+    else:
+        fit += sum(sides) ** 2
+    if problem.variant != "svd":
+        fit += (count + 4) * sides[1] * (sum(sides) + columns)
+    return element * moments.x.factor.itemsize, fit * moments.x.factor.itemsize

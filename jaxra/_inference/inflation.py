@@ -1,0 +1,50 @@
+"""Variance inflation factors."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxra._core.block import Block
+from jaxra._core.linalg.axes import varies
+from jaxra._core.linalg.basics import abs2, precise, reciprocal, root
+from jaxra._core.samples import Sample
+from jaxra._core.trees import all_finite, nan_unless
+from jaxra._inference.spans import joined, real_blocks
+
+
+def variance_inflation(x: ArrayLike, *, given: ArrayLike | None = None) -> Array:
+    """1 / (1 − R²) of each column on all the others, for the columns of [given, x] in that order.
+
+    A column that is constant, or a combination of earlier ones, gets infinity and is left out of
+    the others' regressions, as vegan leaves out an aliased column.
+    """
+
+    def inflation(sample: Sample) -> Array:
+        blocks = real_blocks(sample, "variance_inflation", needs_y=False)
+        return _inflation(blocks["x"] if given is None else joined(blocks["given"], blocks["x"]))
+
+    return Sample.checked(x, None, given).map(inflation)
+
+
+@jax.jit
+@precise
+def _inflation(block: Block) -> Array:
+    """By Gram-Schmidt, which unlike Householder's QR can pass over a column."""
+    block = block.standardized()
+
+    def add(found: tuple[Array, Array], j: Array) -> tuple[tuple[Array, Array], Array]:
+        basis, recipes = found  # Row by row, basis = recipes @ factor.
+        rest, recipe = block.factor[j], jnp.zeros_like(block.noise).at[j].set(1)
+        for _ in range(2):
+            overlaps = basis @ rest
+            rest, recipe = rest - overlaps @ basis, recipe - overlaps @ recipes
+        # What is left is compared with the rounding errors of all that went into it.
+        counts = varies(rest @ rest, jnp.abs(recipe) @ block.noise)
+        scale = jnp.where(counts, reciprocal(root(rest @ rest)), 0)
+        return (basis.at[j].set(rest * scale), recipes.at[j].set(recipe * scale)), counts
+
+    count = block.n_variables
+    empty = jnp.zeros_like(block.factor), jnp.zeros((count, count), block.factor.dtype)
+    (_, recipes), counts = lax.scan(add, empty, jnp.arange(count))
+    return nan_unless(all_finite(block), jnp.where(counts, abs2(recipes).sum(0), jnp.inf))

@@ -1,0 +1,120 @@
+"""Adjusted R², and its partition among tables of predictors."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxra._core.block import Block, axes_of
+from jaxra._core.linalg.basics import precise
+from jaxra._core.samples import Sample
+from jaxra._core.trees import all_finite, nan_unless, record
+from jaxra._inference.spans import joined, real_blocks, residual_df
+
+Subset = tuple[int, ...]
+
+
+@record
+class Partition:
+    """Shares of y's variance. Each key is a tuple of the tables' positions, such as (0, 2).
+
+    Attributes
+    ----------
+    fractions
+        The adjusted share that is common to those tables and to no other. They can be negative.
+    residual
+        What no table explains. With the fractions it adds up to 1.
+    r_squared, adjusted_r_squared, df
+        Of regression on those tables together.
+    """
+
+    fractions: dict[Subset, Array]
+    residual: Array
+    r_squared: dict[Subset, Array]
+    adjusted_r_squared: dict[Subset, Array]
+    df: dict[Subset, Array]
+
+    def __repr__(self) -> str:
+        lines = "".join(f"    {subset}: {share},\n" for subset, share in self.fractions.items())
+        return f"Partition(\n{lines}    residual: {self.residual},\n)"
+
+
+def adjusted_r_squared(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    given: ArrayLike | None = None,
+    standardize: bool | Literal["x", "y"] = False,
+) -> Array:
+    """1 − (1 − R²)(n − 1) / (n − 1 − x's rank), which averages zero for unrelated rows.
+
+    With `given`, it is that of x and the conditions together, less that of the conditions.
+    """
+
+    def adjust(sample: Sample) -> Array:
+        if given is None:
+            return _regressions(sample, ["x"], [(0,)], "adjusted_r_squared")[1][0]
+        both, alone = _regressions(sample, ["x", "given"], [(0, 1), (1,)], "adjusted_r_squared")[1]
+        return both - alone
+
+    return Sample.checked(x, y, given, standardize=standardize).map(adjust)
+
+
+def partition_variation(
+    tables: Sequence[ArrayLike], y: ArrayLike, *, standardize: bool | Literal["x", "y"] = False
+) -> Partition:
+    """Split y's variance among two to four tables of predictors (Peres-Neto and others, 2006).
+
+    To test the fraction that is unique to one, pass the others as `given` to `permutation_test`.
+    """
+    if not isinstance(tables, list | tuple) or not 2 <= len(tables) <= 4:
+        found = len(tables) if isinstance(tables, list | tuple) else type(tables).__name__
+        raise ValueError(f"tables must be a list of two to four tables, but got {found}.")
+    others: dict[str, Any] = {f"tables[{i}]": table for i, table in enumerate(tables) if i}
+    every = range(len(tables))
+    subsets = [s for size in every for s in itertools.combinations(every, size + 1)]
+    # By inclusion and exclusion, from what each union of tables explains.
+    signs = [
+        [
+            (-1) ** (len({*part} & {*union}) + 1) * (len({*part, *union}) == len(tables))
+            for union in subsets
+        ]
+        for part in subsets
+    ]
+
+    def partition(sample: Sample) -> Partition:
+        found = _regressions(sample, ["x", *others], subsets, "partition_variation")
+        fractions = jnp.matmul(np.array(signs, float), found[1], precision="highest")
+        shares, *rest = (dict(zip(subsets, part, strict=True)) for part in (fractions, *found))
+        return Partition(shares, 1 - found[1][-1], *rest)
+
+    return Sample.checked(tables[0], y, None, True, standardize, None, **others).map(partition)
+
+
+def _regressions(
+    sample: Sample, names: list[str], subsets: list[Subset], user: str
+) -> tuple[Array, Array, Array]:
+    """R², adjusted R² and the rank, for each subset of the named tables."""
+    blocks = real_blocks(sample, user)
+    predictors = functools.reduce(joined, [blocks[name] for name in names])
+    owners = np.repeat(np.arange(len(names)), [blocks[name].n_variables for name in names])
+    masks = np.array([np.isin(owners, subset) for subset in subsets])
+    r_squared, ranks = _shares(predictors, blocks["y"], masks)
+    left = residual_df(sample.n_rows, ranks, "Use fewer, or their leading principal components.")
+    return r_squared, 1 - (1 - r_squared) * (sample.n_rows - 1) / left, ranks
+
+
+@jax.jit
+@precise
+def _shares(x: Block, y: Block, masks: Array) -> tuple[Array, Array]:
+    def share(mask: Array) -> tuple[Array, Array]:
+        axes = axes_of(x.rows(jnp.arange(len(mask)), mask))
+        return nan_unless(all_finite((x, y)), (y.share_along(axes), axes.rank))
+
+    return jax.lax.map(share, masks)

@@ -1,0 +1,1 @@
+"""Tests that break the link between x and y, and see what is left."""

@@ -1,0 +1,243 @@
+"""Permutation tests of redundancy analysis."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._core import checks
+from jaxra._core.block import Block
+from jaxra._core.linalg.basics import abs2, outside, precise, reciprocal
+from jaxra._core.moments import Moments, checked_rank, truncate_each
+from jaxra._core.samples import Sample
+from jaxra._core.trees import all_finite, describe, nan_unless, record
+from jaxra._inference.labels import codes
+from jaxra._inference.permutation import hypotheses
+from jaxra._inference.permutation.hypotheses import Hypothesis
+from jaxra._inference.permutation.schemes import Scheme, SchemeName, p_value
+from jaxra._inference.spans import Span, joined, real_blocks, residual_df
+from jaxra._methods.components import component_count
+from jaxra._methods.continuum import rda
+
+
+@record
+class PermutationTest:
+    """For the whole model each is one number. Otherwise there is a last axis of axes or terms.
+
+    Attributes
+    ----------
+    statistic
+        F: the variance explained over the residual variance, each per degree of freedom.
+    p_value
+        The share of the rearrangements, the data's own included, whose F is at least as large.
+    variance, df
+        What is explained, and by how many directions. An aliased term has none, F = 0 and p = 1.
+    residual_variance, residual_df
+        Of the whole model.
+    null
+        F for each rearrangement, on a further last axis.
+    """
+
+    statistic: Array
+    p_value: Array
+    variance: Array
+    df: Array
+    residual_variance: Array
+    residual_df: Array
+    null: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "statistic p_value variance df residual_variance residual_df")
+
+
+def permutation_test(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array | None = None,
+    given: ArrayLike | None = None,
+    n_permutations: int = 999,
+    by: Literal["model", "axis", "terms", "margin"] = "model",
+    terms: ArrayLike | None = None,
+    n_components: int | None = None,
+    scheme: SchemeName = "free",
+    strata: ArrayLike | None = None,
+    permutations: ArrayLike | None = None,
+    standardize: bool | Literal["x", "y"] = False,
+    x_rank: int | None = None,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+) -> PermutationTest:
+    """Test whether x explains more of y than chance would, with the F of vegan's `anova.cca`.
+
+    Parameters
+    ----------
+    given
+        Conditions. The test is of what x adds to them.
+    by
+        "model" tests all of x. "axis" tests each of RDA's components after those before it, "terms"
+        each term after those before it, and "margin" each term after all the others.
+    terms
+        A label for each column of x, so that a factor's dummies are tested together. Terms come in
+        the order in which they first appear. By default each column is one.
+    n_components
+        How many axes to test. The default is all.
+    scheme
+        "free" permutes the rows, which must be independent. For series, "shift" moves x round in
+        time, and "phase" gives each of its frequencies a random phase.
+    strata
+        A label for each row. Rows move only within their stratum.
+    permutations
+        Your own, as (permutations, rows) indices from 0, in place of a key and a scheme. Each is
+        an order for y's rows.
+    standardize, x_rank
+        As in `Moments.from_data` and `Moments.truncated`. Wide x needs `x_rank`.
+    chunk_size, progress
+        As in `sweep`. The result does not depend on them.
+    """
+    sample = Sample.checked(x, y, given, standardize=standardize)
+    checks.option("by", by, ("model", "axis", "terms", "margin"))
+    by_term = by in ("terms", "margin")
+    for name, value, allowed in [
+        ("terms", terms, by_term),
+        ("n_components", n_components, by == "axis"),
+        ("x_rank", x_rank, not by_term),
+    ]:
+        if value is not None and not allowed:
+            raise ValueError(f"{name} does not apply to by={by!r}. Leave it out, or change by.")
+    rearranger = Scheme.checked(scheme, key, sample.n_rows, strata, permutations)
+    total = checks.count("n_permutations", n_permutations)
+    total = total if rearranger.orders is None else len(rearranger.orders)
+    width = sample.tables["x"].shape[-1]
+    owners = (
+        np.arange(width) * by_term if terms is None else codes("terms", terms, width, "columns")
+    )
+
+    def test(sample: Sample) -> PermutationTest:
+        model = _Model.of(real_blocks(sample, "permutation_test"), x_rank)
+        left = residual_df(sample.n_rows, model.rank, "Keep x's leading components, with x_rank=.")
+        if by == "axis":
+            count, pose, scale = model.axes(n_components, left)
+        else:
+            count, pose, scale = *model.terms(owners, by, raw=scheme == "free"), left
+
+        with Chunks((sample, rearranger), count * total, "permutation", progress) as chunks:
+
+            def one(number: Array, _: int) -> tuple[Array, Array, Array]:
+                hypothesis = pose(number[0])
+
+                def some(numbers: Array, size: int) -> Array:
+                    ratios = hypotheses.null_ratios(hypothesis, rearranger, numbers, by == "axis")
+                    return chunks.done(ratios, size)
+
+                rows, columns = hypothesis.columns.shape
+                at_once = chunk_length(chunk_size, 8 * (2 * rows + model.table.shape[1]) * columns)
+                null = chunks.map(some, total, at_once)
+                return hypothesis.variance[None], hypothesis.df[None], null[None]
+
+            found = chunks.map(one, count, 1)
+        return _conclude(*found, model.residual, left, scale, by)
+
+    return sample.map(test)
+
+
+class _Model(NamedTuple):
+    x: Block
+    y: Block
+    given: Span | None
+    added: Span  # x, less the conditions
+    table: Array  # y, for the null
+    residual: Array  # Its variance, which is NaN if the input was bad.
+    rank: Array  # of x and the conditions together
+
+    @classmethod
+    def of(cls, blocks: dict[str, Block], x_rank: int | None) -> "_Model":
+        x, y = blocks["x"], blocks["y"]
+        given = Span.of(blocks["given"]) if "given" in blocks else None
+        added = x if given is None else _removed(given, x)
+        if x_rank is not None:
+            x = added = truncate_each(added, checked_rank("x_rank", x_rank, x))
+        span = Span.of(added)
+        return cls(x, y, given, span, *_residual(y, given, span))
+
+    def axes(self, n_components: int | None, left: Array) -> tuple[int, Callable, Array]:
+        """How many tests there are, a function that poses each, and their residual df."""
+        most = min(self.x.n_variables, *self.y.factor.shape)
+        wanted = most if n_components is None else n_components
+        count = component_count(wanted, most, "the most axes that these tables can have")
+        y = self.y if self.given is None else _removed(self.given, self.y)
+        fit = rda(Moments(self.added.block, y), most)
+        # After the first axis, vegan counts only the axes that remain as predictors.
+        places = jnp.arange(count)
+        scale = left + jnp.where(places > 0, self.added.axes.rank - fit.rank + places, 0)
+        return (
+            count,
+            lambda k: hypotheses.of_axis(k, fit, self.added, self.given, self.table),
+            scale,
+        )
+
+    def terms(self, owners: np.ndarray, by: str, raw: bool) -> tuple[int, Callable]:
+        def pose(term: Block, conditions: Span | None, others: Span | None) -> Hypothesis:
+            return hypotheses.of_term(term, conditions, others, self.y, self.table, raw)
+
+        if not owners.any():
+            return 1, lambda _: pose(self.x, self.given, None)
+        every = self.x if self.given is None else joined(self.given.block, self.x)
+        owners = np.pad(owners, (every.n_variables - len(owners), 0), constant_values=-1)
+        width = int(np.bincount(owners[owners >= 0]).max())
+
+        def pose_term(number: Array) -> Hypothesis:
+            term, earlier, rest = _split(every, owners, number, width)
+            if by == "margin":
+                return pose(term, Span.of(rest), None)
+            return pose(term, Span.of(earlier), Span.of(rest))
+
+        return owners.max() + 1, pose_term
+
+
+_removed = jax.jit(precise(Span.removed_from))
+
+
+@jax.jit
+@precise
+def _residual(y: Block, given: Span | None, added: Span) -> tuple[Array, Array, Array]:
+    spans = [added] if given is None else [given, added]
+    left = outside(jnp.hstack([span.axes.w for span in spans]), y.factor.T)
+    valid = all_finite((y, [span.block for span in spans]))
+    rank = sum(span.axes.rank for span in spans)
+    return (
+        hypotheses.samples_by_variables(y),
+        nan_unless(valid, abs2(left).sum()),
+        jnp.asarray(rank),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _split(every: Block, owners: Array, number: Array, width: int) -> tuple[Block, Block, Block]:
+    """A term, what comes before it, and all the rest, in shapes that do not depend on the term."""
+    own, places = jnp.argsort(owners != number)[:width], jnp.arange(len(owners))
+    chosen = (own, owners[own] == number), (places, owners < number), (places, owners != number)
+    term, earlier, rest = (every.rows(*choice) for choice in chosen)
+    return term, earlier, rest
+
+
+@functools.partial(jax.jit, static_argnums=6)
+def _conclude(
+    variance: Array, df: Array, ratios: Array, residual: Array, left: Array, scale: Any, by: str
+) -> PermutationTest:
+    per_df = scale * reciprocal(df.astype(ratios.dtype))
+    perfect = (residual == 0) & (variance > 0)
+    statistic = jnp.where(perfect, jnp.inf, variance * reciprocal(residual) * per_df)
+    null = jnp.where(per_df[:, None] == 0, 0, ratios * per_df[:, None])
+    p = p_value(statistic, null)
+    # An axis can be significant only if all before it are.
+    tests = statistic, lax.cummax(p) if by == "axis" else p, variance, df, null
+    *found, null = (part[0] for part in tests) if by == "model" else tests
+    result = PermutationTest(*found, residual, jnp.nan_to_num(left).astype(df.dtype), null)  # type: ignore[call-arg]
+    return nan_unless(~jnp.isnan(residual + left), result)

@@ -1,0 +1,186 @@
+"""A test at each frequency, against surrogates of the series."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._core import checks
+from jaxra._core.block import Block, axes_of
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import epsilon, precise
+from jaxra._core.moments import Moments, responses
+from jaxra._core.sampling import exceeds, require_estimates
+from jaxra._core.trees import all_finite, describe, map_batch, nan_unless, record
+from jaxra._inference.permutation.schemes import Scheme, p_value
+from jaxra._sources.spectra.estimators import Series, welch
+
+
+@record
+class FrequencyTest:
+    """Each of the first four has shape (..., frequencies).
+
+    Attributes
+    ----------
+    frequencies
+        Those of the estimator.
+    statistic
+        The share of y's power that is explained.
+    p_value
+        For a frequency that was chosen beforehand.
+    adjusted_p_value
+        For a search of the whole band: where x and y are unrelated, the chance that any of these
+        falls below 0.05 is 0.05. It is NaN outside the band.
+    band_p_value
+        The least of those, for whether they are related anywhere in the band.
+    null
+        The share explained in each surrogate, on a further last axis.
+    """
+
+    frequencies: Array
+    statistic: Array
+    p_value: Array
+    adjusted_p_value: Array
+    band_p_value: Array
+    null: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "band_p_value")
+
+
+def frequency_test(
+    x: Series,
+    y: Series,
+    *,
+    key: Array,
+    method: Callable[[Moments], Fit] | None = None,
+    x_rank: int | None = None,
+    low: ArrayLike = 0,
+    high: ArrayLike | None = None,
+    scheme: Literal["phase", "shift"] = "phase",
+    n_permutations: int = 999,
+    estimator: Callable[..., Moments] = welch,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> FrequencyTest:
+    """Test, at each frequency, whether x explains more of y's power than chance would.
+
+    Each surrogate of y goes through the same estimator and fit, so the test allows for overlap,
+    tapers, bands and regularisation. Each trial gets a surrogate of its own.
+
+    Parameters
+    ----------
+    method
+        Fits a spectrum, as `lambda m: jaxra.crpls(m, 2, alpha=0.5, relative=True)` does. The
+        default, which is much the fastest, is regression.
+    x_rank
+        Keep this many of x's principal components at each frequency.
+    low, high
+        The band over which `adjusted_p_value` is controlled. The default is all frequencies.
+    scheme, n_permutations, chunk_size, progress
+        As in `permutation_test`.
+    estimator, options
+        `welch` or `multitaper`, and its options, such as `fs`.
+    """
+    checks.option("scheme", scheme, ("phase", "shift"))
+    rearranger = Scheme(scheme, checks.single("key", checks.random_key(key)))
+    total = checks.count("n_permutations", n_permutations)
+    spectrum = estimator(x, y, **options)
+    factor, sampling = responses(spectrum, "frequency_test").factor, spectrum.sampling
+    if sampling is None or spectrum.frequencies is None:
+        raise ValueError("estimator did not give a spectrum. Pass jaxra.welch or jaxra.multitaper.")
+    in_band = _band(spectrum.frequencies, low, high)
+    share = _statistic(spectrum, method, x_rank)
+    observed = share(spectrum)
+    # Trials of different lengths come as a list.
+    listed = isinstance(y, list | tuple) and len(sampling.segments.trials) == len(y)
+    pieces = [checks.numbers("y", part) for part in (y if listed else [y])]  # type: ignore[union-attr]
+    series = lax.stop_gradient([jnp.asarray(piece, float) for piece in pieces])
+
+    def one(number: Array) -> Array:
+        surrogates = _surrogates(rearranger, number, series)
+        return share(estimator(x, surrogates if listed else surrogates[0], **options))
+
+    at_once = chunk_length(chunk_size, factor.nbytes)
+    with Chunks((spectrum, rearranger), total, "surrogate", progress) as chunks:
+
+        def some(numbers: Array, size: int) -> Array:
+            return chunks.done(lax.stop_gradient(jax.vmap(one)(numbers)), size)
+
+        null = chunks.map(some, total, at_once)
+    return FrequencyTest(spectrum.frequencies, observed, *_conclude(observed, null, in_band))
+
+
+def _band(frequencies: Array, low: ArrayLike, high: ArrayLike | None) -> Array:
+    low = checks.single("low", checks.numbers("low", low, real=True))
+    top = np.inf if high is None else checks.single("high", checks.numbers("high", high, real=True))
+    slack = 8 * epsilon(frequencies)
+    inside = (frequencies >= low * (1 - slack)) & (frequencies <= top * (1 + slack))
+    checks.require(
+        inside.any(), "No frequency lies from low to high", "Widen the band, or check fs."
+    )
+    return inside
+
+
+def _statistic(
+    spectrum: Moments, method: Callable[[Moments], Fit] | None, x_rank: int | None
+) -> Callable[[Moments], Array]:
+    if method is None:
+        x = spectrum.truncated(x_rank).x
+        axes = axes_of(x)
+        remedies = "pass x_rank=", "pass a method= that has alpha > 0"
+        require_estimates(spectrum.sampling, axes.rank, "regression", "x_rank", *remedies)
+        allowed = exceeds(spectrum.sampling, axes.rank)
+        return lambda each: _regression(x, responses(each, "frequency_test"), axes, allowed)
+    if not callable(method):
+        raise ValueError("method must be a function, such as lambda m: jaxra.rda(m, 2).")
+    return lambda each: method(each.truncated(x_rank)).explained_y[..., -1]
+
+
+@jax.jit
+@precise
+def _regression(x: Block, y: Block, axes: Axes, allowed: Array) -> Array:
+    def share(x: Block, y: Block, axes: Axes, allowed: Array) -> Array:
+        return nan_unless(allowed & all_finite((x, y)), y.share_along(axes))
+
+    return map_batch(share, (x, y, axes, allowed), [x.batch_shape] * 4)
+
+
+@jax.jit
+def _surrogates(scheme: Scheme, number: Array, series: list[Array]) -> list[Array]:
+    assert scheme.key is not None
+    keys = jax.random.split(jax.random.fold_in(scheme.key, number), len(series))
+
+    def surrogate(key: Array, values: Array) -> Array:
+        tables = values.reshape(-1, *(values.shape[-2:] if values.ndim > 1 else (len(values), 1)))
+        rearrange = jax.vmap(Scheme(scheme.name, key).rearrange)
+        return rearrange(jnp.arange(len(tables)), tables).reshape(values.shape)
+
+    return [surrogate(*each) for each in zip(keys, series, strict=True)]
+
+
+@jax.jit
+def _conclude(observed: Array, null: Array, in_band: Array) -> tuple[Array, Array, Array, Array]:
+    """By the largest standardised share in the band (Westfall and Young, 1993).
+
+    The data count as one more surrogate in the standardising, so that all stay exchangeable.
+    """
+    shares = jnp.concatenate([lax.stop_gradient(observed)[None], null])
+    # Fisher's transformation gives frequencies with different dof about the same shape of tail.
+    z = jnp.arctanh(jnp.sqrt(shares.clip(0, 1 - epsilon(shares) ** 0.75)))
+    z = (z - z.mean(0, keepdims=True)) / (z.std(0, keepdims=True) + epsilon(z) ** 0.5)
+    in_band = jnp.broadcast_to(in_band, observed.shape)
+    largest = jnp.where(in_band[None], z[1:], -jnp.inf).max(-1)
+    adjusted = p_value(z[0], jnp.moveaxis(largest, 0, -1)[..., None, :])
+    null = jnp.moveaxis(null, 0, -1)
+    pointwise = p_value(observed, null)
+    adjusted = jnp.maximum(adjusted, pointwise)
+    anywhere = jnp.where(in_band, adjusted, 1).min(-1)
+    return pointwise, jnp.where(in_band, adjusted, jnp.nan), anywhere, null

@@ -1,0 +1,121 @@
+"""What each test asks, and the F that it gets from the data and from rearranged predictors.
+
+Every test has one form: do the tested directions explain anything of y beyond some conditions?
+Only the tested directions are rearranged, so the other predictors keep whatever they explain.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.block import Block
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import (
+    abs2,
+    epsilon,
+    keep_columns,
+    outside,
+    precise,
+    reciprocal,
+    unit_columns,
+)
+from jaxra._core.linalg.roots import shrink
+from jaxra._inference.permutation.schemes import Scheme
+from jaxra._inference.spans import Span
+
+
+class Rest(NamedTuple):
+    """Orthonormal or zero columns among the samples, and what they leave of y."""
+
+    basis: Array | None
+    y: Array
+
+    @classmethod
+    def of(cls, basis: Array | None, y: Array) -> "Rest":
+        return cls(basis, y if basis is None else outside(basis, y))
+
+    def explained_by(self, columns: Array) -> Array:
+        """y's coordinates along what the columns add to the basis, as (directions, y variables).
+
+        With no basis, the columns must be orthonormal or zero.
+        """
+        cross = columns.T @ self.y
+        if self.basis is None:
+            return cross
+        overlaps = self.basis.T @ columns
+        sizes, turn = jnp.linalg.eigh(columns.T @ columns - overlaps.T @ overlaps)
+        # In a small design, a rearranged dummy can fall on a condition.
+        scale = jnp.where(sizes > epsilon(sizes) ** 0.7, lax.rsqrt(sizes), 0)
+        return scale[:, None] * (turn.T @ cross)
+
+
+class Hypothesis(NamedTuple):
+    variance: Array  # that the tested directions explain
+    df: Array
+    columns: Array  # what is rearranged, as (samples, directions)
+    conditions: Rest
+    others: Rest | None  # the whole model but the tested directions, if that is more
+
+
+def samples_by_variables(y: Block) -> Array:
+    """For the null alone. More variables than samples add nothing but work."""
+    factor = lax.stop_gradient(y.factor)
+    return shrink(factor.T) if len(factor) > factor.shape[1] else factor.T
+
+
+@functools.partial(jax.jit, static_argnums=5)
+@precise
+def of_term(
+    term: Block, conditions: Span | None, others: Span | None, y: Block, table: Array, raw: bool
+) -> Hypothesis:
+    """With `raw` the term is rearranged as it came, as in vegan.
+
+    Otherwise it is its residual that is, because a series and its residual differ in memory.
+    """
+    added = Span.of(term if conditions is None else conditions.removed_from(term)).axes
+    columns = Span.of(term).axes.w if raw and conditions is not None else added.w
+    return Hypothesis(
+        abs2(y.factor @ added.w).sum(),
+        added.rank,
+        columns,
+        Rest.of(conditions and conditions.axes.w, table),
+        others and Rest.of(others.axes.w, table),
+    )
+
+
+@jax.jit
+@precise
+def of_axis(k: Array, fit: Fit, x: Span, given: Span | None, table: Array) -> Hypothesis:
+    """The earlier axes join the conditions, and all that is left of x is tested."""
+    latent = unit_columns(x.block.factor.T @ fit._score_weights)
+    earlier = keep_columns(latent, jnp.arange(latent.shape[1]) < k)
+    basis = earlier if given is None else jnp.hstack([given.axes.w, earlier])
+    exists = (k < fit.rank).astype(jnp.int32)
+    return Hypothesis(
+        fit.eigenvalues[k], exists, outside(earlier, x.axes.w), Rest.of(basis, table), None
+    )
+
+
+@functools.partial(jax.jit, static_argnums=3)
+@precise
+def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: bool) -> Array:
+    """Explained over residual variance in each rearrangement: of all directions, or the `first`."""
+    _, _, columns, conditions, others = lax.stop_gradient(hypothesis)
+
+    def ratio(number: Array) -> Array:
+        moved = scheme.rearrange(number, columns)
+        found = conditions.explained_by(moved)
+        explained = abs2(found).sum()
+        total = abs2((others or conditions).y).sum()
+        left = total - (explained if others is None else abs2(others.explained_by(moved)).sum())
+        # Erring low, so that a near-perfect fit that ties with the observed one counts.
+        left -= 64 * epsilon(left) * total
+        if first:
+            gram = found @ found.T if len(found) < found.shape[1] else found.T @ found
+            explained = jnp.linalg.eigvalsh(gram)[-1]
+        return jnp.where(left <= 0, jnp.inf, explained * reciprocal(left))
+
+    return jax.vmap(ratio)(numbers)

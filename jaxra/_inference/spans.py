@@ -1,0 +1,54 @@
+"""Real tables as sets of directions among the samples: what regression's statistics work on."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxra._core import checks
+from jaxra._core.block import Block, axes_of, stack
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.samples import Sample
+
+
+def real_blocks(sample: Sample, user: str, needs_y: bool = True) -> dict[str, Block]:
+    """Each table, centred and perhaps standardised, with a column for each sample."""
+    if needs_y and "y" not in sample.tables:
+        raise ValueError(f"{user} needs y, but it is None. Pass the responses.")
+    if "complex" in sample.dtype:
+        raise ValueError(f"{user} takes real tables, but got complex ones.")
+    return _standardized(sample.read(), sample.standardize)
+
+
+def _standardize(blocks: dict[str, Block], names: str) -> dict[str, Block]:
+    return {k: b.standardized() if k in tuple(names) else b for k, b in blocks.items()}
+
+
+_standardized = jax.jit(_standardize, static_argnums=1)
+joined = jax.jit(stack)
+
+
+class Span(NamedTuple):
+    """Some variables, and their axes."""
+
+    block: Block
+    axes: Axes
+
+    @classmethod
+    def of(cls, block: Block) -> "Span":
+        return cls(block, axes_of(block))
+
+    def removed_from(self, block: Block) -> Block:
+        return block.given(self.block, self.axes)
+
+
+def residual_df(samples: int, rank: Array, remedy: str) -> Array:
+    """What is left of n − 1 degrees of freedom. Where nothing is, an error or else NaN."""
+    left = samples - 1 - rank
+    checks.require(
+        (left > 0).all(),
+        f"The predictors fit any y perfectly: they have {samples - 1} directions in {samples} rows",
+        remedy,
+    )
+    return jnp.where(left > 0, left, jnp.nan)

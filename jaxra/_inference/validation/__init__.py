@@ -1,0 +1,1 @@
+"""Skill on rows that a fit has not seen."""

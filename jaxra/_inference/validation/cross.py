@@ -1,0 +1,145 @@
+"""Cross-validation of CR-PLS."""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._batching.chunks import Chunks
+from jaxra._batching.grid import Grid, checked_alphas
+from jaxra._core import checks
+from jaxra._core.linalg.basics import precise, root
+from jaxra._core.samples import Sample
+from jaxra._core.trees import describe, record
+from jaxra._inference.validation.errors import skill
+from jaxra._inference.validation.folds import FoldOption
+from jaxra._inference.validation.job import Held, Job
+from jaxra._methods.problem import Problem, Variant
+
+
+@record
+class Validation:
+    """Skill on held-out rows, from the first 1, 2, … components.
+
+    If `x_rank` was a list, an axis for it comes before that of α.
+
+    Attributes
+    ----------
+    score
+        1 − summed squared error / summed squared departure from the training mean, in y's own
+        units, of shape (..., alphas, components).
+    fold_scores
+        The same for each fold alone, on a further last axis.
+    rmse
+        The root-mean-square error, over all y variables or, with `by_response`, on a further last
+        axis for each.
+    alphas
+        The values scored.
+    """
+
+    score: Array
+    fold_scores: Array
+    rmse: Array
+    alphas: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "alphas score")
+
+
+def cross_validate(
+    x: ArrayLike,
+    y: ArrayLike,
+    n_components: int,
+    *,
+    alphas: ArrayLike,
+    folds: FoldOption = 5,
+    gap: int = 0,
+    groups: ArrayLike | None = None,
+    shuffle: Array | None = None,
+    x_rank: int | Sequence[int] | None = None,
+    y_rank: int | None = None,
+    variant: Variant = "svd",
+    relative: bool = False,
+    penalty: ArrayLike | None = None,
+    center: bool = True,
+    standardize: bool | Literal["x", "y"] = False,
+    given: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    by_response: bool = False,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+) -> Validation:
+    """Score `crpls` on held-out rows, at each α and with each number of components.
+
+    Each fold is decomposed once. Means, scales, conditions and truncation are learned on its
+    training rows alone. The options not listed are those of `crpls`, `Moments.from_data` and
+    `sweep`.
+
+    Parameters
+    ----------
+    alphas
+        A 1-D array of values from 0, which is RDA, to 1, which is PLS.
+    folds
+        How many contiguous runs of rows to hold out in turn, which is safe for series. Or any
+        scikit-learn splitter, or (train, test) pairs of indices.
+    gap
+        Leave out of training the rows that are this near a test row.
+    groups
+        A label for each row. Each group is then held out whole.
+    shuffle
+        A random key, to deal out the rows or groups at random. Not for series.
+    x_rank, y_rank
+        As in `Moments.truncated`. A list for `x_rank` scores each.
+    by_response
+        Give `rmse` for each y variable.
+    """
+    sample = Sample.checked(x, y, given, center, standardize, dtype)
+    options = n_components, variant, relative, penalty, x_rank, y_rank
+    job = Job.checked("cross_validate", sample, (folds, gap, groups, shuffle), *options)
+    alphas = checked_alphas(alphas)
+    checks.option("by_response", by_response, (False, True))
+    n_folds = job.folds.size
+    grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.whole, job.problem, chunk_size)
+
+    def validate(sample: Sample) -> tuple[Array, Array, Array]:
+        def prepare(indices: Array) -> Held:
+            chosen = job.folds.take(indices % n_folds)
+            return job._replace(sample=sample).hold(chosen, indices // n_folds)
+
+        with Chunks((sample, job.metric, alphas), grid.size, "fit", progress) as chunks:
+            fit = functools.partial(_errors, job.problem, bool(by_response), sample, alphas)
+            errors, departures = grid.map(chunks, prepare, fit)
+        shape = (() if job.x_ranks is None else job.x_ranks.shape) + (n_folds,)
+        return _summarize(errors, departures, job.folds.test.used.sum(), shape)
+
+    score, fold_scores, squares = sample.map(validate)
+    rmse = root(squares if by_response else squares[..., 0] / sample.tables["y"].shape[-1])
+    return Validation(score, fold_scores, rmse, jnp.asarray(alphas))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+@precise
+def _errors(
+    problem: Problem, by_response: bool, sample: Sample, alphas: Array, held: Held, chosen: Array
+) -> tuple[Array, Array]:
+    errors = held.errors(problem, sample, alphas[chosen])
+    departures = jnp.broadcast_to(held.departures.sum(1)[:, None], errors.shape[:2])
+    return errors if by_response else errors.sum(-1, keepdims=True), departures
+
+
+@functools.partial(jax.jit, static_argnums=3)
+def _summarize(
+    errors: Array, departures: Array, tested: Array, shape: tuple[int, ...]
+) -> tuple[Array, Array, Array]:
+    """The scores, those of each fold, and the mean squared errors."""
+    errors, departures = (
+        jnp.moveaxis(part.reshape(shape + part.shape[1:]), len(shape) - 1, -1)
+        for part in (errors, departures[:, :, None])
+    )
+    each = errors.sum(-2)
+    squares = errors.sum(-1) / tested.astype(errors.dtype)
+    return skill(each.sum(-1), departures.sum(-1)), skill(each, departures), squares

@@ -1,0 +1,138 @@
+"""Which rows to train on, and which to test on."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxra._core import checks
+from jaxra._core.samples import Rows, Sample
+from jaxra._inference.labels import codes
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+class Splitter(Protocol):
+    def split(self, x: Any, y: Any, groups: Any) -> Iterable[Split]: ...
+
+
+FoldOption = int | Splitter | Iterable[Split]
+
+
+class Folds(NamedTuple):
+    train: Rows  # (folds, places)
+    test: Rows
+
+    @classmethod
+    def checked(cls, sample: Sample, folds: Any, gap: int, groups: Any, shuffle: Any) -> "Folds":
+        rows, gap = sample.n_rows, checks.count("gap", gap, least=0)
+        units = np.arange(rows) if groups is None else codes("groups", groups, rows)
+        if hasattr(folds, "split") and not isinstance(folds, str):
+            splits = _from_splitter(folds, sample, None if groups is None else units)
+        elif isinstance(folds, Iterable) and not isinstance(folds, str) and groups is None:
+            splits = [_indices(split, rows) for split in folds]
+        else:
+            splits, shuffle = _contiguous(checks.count("folds", folds), units, gap, shuffle), None
+        if shuffle is not None:
+            raise ValueError(
+                "shuffle applies to a number of folds. Shuffle in the splitter itself."
+            )
+        splits = [(_beyond(gap, train, test), test) for train, test in splits]
+        _require_rows(splits, "Use more folds, or a smaller gap.")
+        return cls(*(_padded(part) for part in zip(*splits, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.train.index)
+
+    def nested(self) -> "Folds":
+        """(outer, inner) folds: the same ones again, within each fold's training rows."""
+
+        def within(rows: Rows, outer: np.ndarray) -> Rows:
+            return Rows(rows.index, rows.used & np.isin(rows.index, outer))
+
+        nested = []
+        for outer in (index[used] for index, used in zip(*self.train, strict=True)):
+            train, test = within(self.train, outer), within(self.test, outer)
+            # The outer fold's own rows leave a fold with nothing to test. It counts for nothing.
+            idle = ~test.used.any(1) | (train.used.sum(1) < 2)
+            if idle.all():
+                raise ValueError(
+                    "nested=True needs other folds within each fold's training rows. "
+                    "Use 3 or more folds that together cover the rows."
+                )
+            train = train._replace(used=np.where(idle[:, None], self.train.used, train.used))
+            nested.append(Folds(train, test._replace(used=test.used & ~idle[:, None])))
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *nested)
+
+    def take(self, index: Any) -> "Folds":
+        return _take(self, index)
+
+
+@jax.jit
+def _take(folds: Folds, index: Any) -> Folds:
+    return jax.tree.map(lambda leaf: jnp.take(leaf, index, axis=0), folds)
+
+
+def _contiguous(count: int, units: np.ndarray, gap: int, shuffle: Any) -> list[Split]:
+    """Runs of rows, or of whole groups."""
+    order = np.arange(units.max() + 1)
+    kind = "rows" if len(order) == len(units) else "groups"
+    if not 2 <= count <= len(order):
+        raise ValueError(f"folds={count} must be from 2 to {len(order)}, the number of {kind}.")
+    if shuffle is not None:
+        if gap and kind == "rows":
+            raise ValueError("gap is for series, whose rows must not be shuffled. Pass only one.")
+        key = checks.single("shuffle", checks.random_key(shuffle, "shuffle"))
+        with jax.ensure_compile_time_eval():
+            order = checks.constant("shuffle", jax.random.permutation(key, len(order)))
+    held = (np.isin(units, run) for run in np.array_split(order, count))
+    return [(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in held]
+
+
+def _from_splitter(splitter: Splitter, sample: Sample, groups: np.ndarray | None) -> list[Split]:
+    x, y = (checks.known(sample.tables[name]) for name in "xy")
+    if x is None or x.ndim > 2:  # Most splitters only count the rows.
+        x = np.zeros((sample.n_rows, 1))
+    y = None if y is None or y.ndim > 2 else y[:, 0] if y.shape[1] == 1 else y
+    return [_indices(split, sample.n_rows) for split in splitter.split(x, y, groups)]
+
+
+def _indices(split: Any, rows: int) -> Split:
+    try:
+        train, test = (
+            np.arange(rows)[np.asarray(part)].reshape(len(part) and -1) for part in split
+        )
+    except (IndexError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"folds must be a number, a splitter, or (train, test) pairs of indices into the "
+            f"{rows} rows: {error}. For a label on each row, pass groups=."
+        ) from error
+    if len(shared := np.intersect1d(train, test)):
+        raise ValueError(f"folds has row {shared[0]} in both parts of a split. Keep them apart.")
+    return train, test
+
+
+def _beyond(gap: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """The training rows that are more than `gap` rows from every test row."""
+    test = np.sort(test)
+    return train[np.searchsorted(test, train - gap) == np.searchsorted(test, train + gap, "right")]
+
+
+def _require_rows(splits: list[Split], remedy: str) -> None:
+    if not splits:
+        raise ValueError("folds has no splits. A generator of them can be used only once.")
+    for number, (train, test) in enumerate(splits):
+        if len(train) < 2 or not len(test):
+            raise ValueError(
+                f"Fold {number} has {len(train)} rows to train on and {len(test)} to test on, but "
+                f"needs 2 and 1. {remedy}"
+            )
+
+
+def _padded(choices: Sequence[np.ndarray]) -> Rows:
+    sizes = np.array([len(rows) for rows in choices])
+    index = [np.pad(rows, (0, sizes.max() - len(rows)), "edge") for rows in choices]
+    return Rows(np.stack(index).astype(np.int32), np.arange(sizes.max()) < sizes[:, None])

@@ -1,0 +1,196 @@
+"""Choosing α by cross-validation."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._batching.chunks import Chunks
+from jaxra._batching.grid import Grid
+from jaxra._core import checks
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import precise
+from jaxra._core.moments import Moments
+from jaxra._core.samples import Sample
+from jaxra._core.trees import describe, record
+from jaxra._inference.validation import search
+from jaxra._inference.validation.errors import skill
+from jaxra._inference.validation.folds import FoldOption, Folds
+from jaxra._inference.validation.job import Held, Job
+from jaxra._methods.continuum import crpls
+from jaxra._methods.problem import Problem, Variant
+
+
+@record
+class Tuned:
+    """The best α, and the model that has it.
+
+    Attributes
+    ----------
+    alpha, relative
+        For `crpls`. `relative` is always True.
+    x_rank
+        The best of the ranks that were offered, or None.
+    score
+        Its cross-validated score. Being the best of many, it is optimistic.
+    nested_score
+        The score of the whole procedure, on rows that had no part in choosing α. None unless
+        asked for.
+    fit
+        To all the rows.
+    """
+
+    alpha: Array
+    relative: bool
+    x_rank: Array | None
+    score: Array
+    nested_score: Array | None
+    fit: Fit
+
+    def __repr__(self) -> str:
+        return describe(self, "alpha relative x_rank score nested_score")
+
+
+def tune_alpha(
+    x: ArrayLike,
+    y: ArrayLike,
+    n_components: int,
+    *,
+    nested: bool = False,
+    folds: FoldOption = 5,
+    gap: int = 0,
+    groups: ArrayLike | None = None,
+    shuffle: Array | None = None,
+    x_rank: int | Sequence[int] | None = None,
+    y_rank: int | None = None,
+    variant: Variant = "svd",
+    penalty: ArrayLike | None = None,
+    center: bool = True,
+    standardize: bool | Literal["x", "y"] = False,
+    given: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    progress: bool | None = None,
+) -> Tuned:
+    """Find the relative α, from 0 to 1, at which `n_components` predict held-out rows best.
+
+    The options are those of `cross_validate`. A list for `x_rank` is searched as well.
+
+    Parameters
+    ----------
+    nested
+        Also tune again without each fold, on the other folds, and score that choice on it.
+    """
+    sample = Sample.checked(x, y, given, center, standardize, dtype)
+    options = n_components, variant, True, penalty, x_rank, y_rank
+    job = Job.checked("tune_alpha", sample, (folds, gap, groups, shuffle), *options)
+    checks.option("nested", nested, (False, True))
+    inner = job.folds.nested() if nested else None
+    rounds = search.ROUNDS * job.n_ranks * (1 + nested * job.folds.size)
+
+    def tune(sample: Sample) -> Tuned:
+        with Chunks((sample, job.metric), rounds, "round", progress) as chunks:
+            tuner = _Tuner(job._replace(sample=sample), chunks)
+            odds, scores, outer = chunks.map(
+                functools.partial(tuner.at_rank, inner), job.n_ranks, 1
+            )
+        best = scores.argmax()
+        # Where the score is NaN, so is α, and so the fit.
+        alpha = jnp.where(jnp.isnan(scores[best]), jnp.nan, jax.nn.sigmoid(odds[best]))
+        moments = job.truncated(Moments(*sample.blocks()), best)
+        return Tuned(
+            alpha=alpha,
+            relative=True,
+            x_rank=None if job.x_ranks is None else jnp.take(job.x_ranks.ravel(), best),
+            score=scores[best],
+            nested_score=None if outer is None else _nested_score(*outer),
+            fit=crpls(
+                moments, n_components, alpha=alpha, variant=variant, relative=True, penalty=penalty
+            ),
+        )
+
+    return sample.map(tune)
+
+
+class _Tuner(NamedTuple):
+    job: Job
+    chunks: Chunks
+
+    @property
+    def grid(self) -> Grid:
+        return Grid.of(self.job.folds.size, search.BATCH, self.job.whole, self.job.problem, None)
+
+    def at_rank(self, inner: Folds | None, rank: Array, _: int) -> tuple[Array, Array, Any]:
+        """The best log-odds, its score, and what the nested score needs, with a first axis."""
+        held = self.hold(self.job.folds, rank[0])
+        odds = self.search(held).odds
+        score = skill(self.errors(held, odds).sum(), held.departures.sum())
+
+        def without(fold: Array, _: int) -> tuple[Array, Array, Array]:
+            assert inner is not None
+            best = self.search(self.hold(inner.take(fold[0]), rank[0]))
+            return (
+                best.scores[None],
+                self.errors(held, best.odds)[fold],
+                held.departures[fold].sum(1),
+            )
+
+        outer = inner and self.chunks.map(without, self.job.folds.size, 1)
+        return jax.tree.map(lambda leaf: leaf[None], (odds, score, outer))
+
+    def hold(self, folds: Folds, rank: Array) -> Held:
+        def each(chosen: Array, _: int) -> Held:
+            held = self.job.hold(folds.take(chosen), rank)
+            return held._replace(prepared=held.prepared._replace(metric=None))
+
+        return self.chunks.map(each, folds.size, self.grid.elements_at_once)
+
+    def errors(self, held: Held, odds: Array) -> Array:
+        """Each fold's, at one point. A whole batch of it reuses the search's program."""
+        job, batch = self.job, jnp.full(search.BATCH, odds)
+        return _errors(job.problem, self.grid, (job.sample, job.metric, held), batch)[0][:, 0]
+
+    def search(self, held: Held) -> search.Points:
+        data = lax.stop_gradient((self.job.sample, self.job.metric, held))
+        return search.maximize(
+            data[2].prepared,
+            lambda odds: _errors(self.job.problem, self.grid, data, odds)[1],
+            functools.partial(_with_slope, self.job.problem, self.grid._replace(alphas=1), data),
+            self.chunks,
+        )
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+@precise
+def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Array, Array]:
+    """With all the components: the errors as (folds, points), and the score of each point."""
+    sample, metric, held = data
+
+    def prepare(folds: Array) -> Held:
+        chosen = jax.tree.map(lambda leaf: leaf[folds], held)
+        return chosen._replace(prepared=chosen.prepared._replace(metric=metric))
+
+    def fit(chosen: Held, points: Array) -> Array:
+        return chosen.errors(problem, sample, jax.nn.sigmoid(odds[points]))[:, :, -1].sum(-1)
+
+    with Chunks(data, grid.size, "fit", False) as chunks:
+        errors = grid.map(chunks, prepare, fit)
+    return errors, skill(errors.sum(0), held.departures.sum()).astype(float)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _with_slope(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Array, Array]:
+    def score(odds: Array) -> Array:
+        return _errors(problem, grid, data, odds[None])[1][0]
+
+    return jax.jvp(score, (odds,), (jnp.ones_like(odds),))
+
+
+@jax.jit
+def _nested_score(inner_scores: Array, errors: Array, departures: Array) -> Array:
+    """Each is (ranks, folds). Every fold takes the rank that did best without it."""
+    chosen = jnp.take_along_axis(errors, inner_scores.argmax(0, keepdims=True), axis=0)
+    return skill(chosen.sum(), departures[0].sum())

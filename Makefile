@@ -18,6 +18,8 @@ experiments: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.sparse
 	$(BIN)/python -m experiments.base_functions
 	$(BIN)/python -m experiments.residuals
+	$(BIN)/python -m experiments.levels
+	$(BIN)/python -m experiments.coverage
 
 # Tests in one file share compiled programs, so each file stays with one process.
 test: $(VENV)/installed-test
@@ -33,6 +35,8 @@ bench: $(VENV)/installed-bench
 	$(BIN)/python -m bench.sparse_pca
 	$(BIN)/python -m bench.csd
 	$(BIN)/python -m bench.spod
+	$(BIN)/python -m bench.permutation
+	$(BIN)/python -m bench.validation
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

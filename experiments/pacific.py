@@ -20,17 +20,6 @@ def regions() -> tuple[Field, Field]:
     return sst.between(-20, 20), sst.between(20, 90)
 
 
-def held_out_skill(x: np.ndarray, y: np.ndarray, count: int) -> np.ndarray:
-    """For each α, 1 − squared error / squared departure from the training mean."""
-    error, spread = np.zeros(len(ALPHAS)), 0.0
-    for test in np.array_split(np.arange(len(x)), FOLDS):
-        train = np.delete(np.arange(len(x)), test)
-        fit = jaxra.crpls(jaxra.Moments.from_data(x[train], y[train]), count, alpha=ALPHAS)
-        error += ((np.asarray(fit.predict(x[test])) - y[test]) ** 2).sum((1, 2))
-        spread += ((y[test] - y[train].mean(0)) ** 2).sum()
-    return 1 - error / spread
-
-
 def draw_skill(fitted: np.ndarray, held_out: np.ndarray) -> Figure:
     """Both are (alphas, components)."""
     figure = Figure(figsize=(7.5, 4), layout="constrained")
@@ -73,7 +62,7 @@ def run(folder: Path) -> None:
     x, y = tropics.table(), north.table()
     moments = jaxra.Moments.from_data(x, y)
     fitted = np.asarray(jaxra.sweep(moments, COMPONENTS, alphas=ALPHAS).explained_y)
-    held_out = np.column_stack([held_out_skill(x, y, k + 1) for k in range(COMPONENTS)])
+    held_out = np.asarray(jaxra.cross_validate(x, y, COMPONENTS, alphas=ALPHAS, folds=FOLDS).score)
 
     print(f"Pacific SST, {len(x)} winters: {y.shape[1]} northern cells from {x.shape[1]} tropical")
     print(f"The share of variance that {COMPONENTS} components explain, with {FOLDS} folds\n")

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import jaxra
 from experiments import pacific
 from tests.helpers import assert_close, least_squares
 
 ROOT = Path(__file__).parents[1]
+PAGES = sorted(p.name for p in ROOT.glob("docs/*.md") if "```python" in p.read_text("utf-8"))
 
 
 def run(page):
@@ -28,15 +30,14 @@ def test_the_readme():
     assert_close(fit.predict(x), least_squares(np.asarray(fit.transform(x)), y))
 
 
-@pytest.mark.parametrize(
-    "page", ["moments", "methods", "batching", "neural", "sparse", "gls", "spectra", "plots"]
-)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_manual(page):
     """The pages make their own assertions."""
-    run(f"docs/{page}.md")
+    run(f"docs/{page}")
 
 
 def test_the_tropics_predict_a_third_of_the_north_pacific():
-    skill = pacific.held_out_skill(*(region.table() for region in pacific.regions()), 3)
+    x, y = (region.table() for region in pacific.regions())
+    skill = jaxra.cross_validate(x, y, 3, alphas=pacific.ALPHAS).score[:, -1]
     assert 0.3 < skill.max() < 0.35
     assert skill.max() > max(skill[0], skill[-1])

@@ -13,7 +13,15 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.fit import Fit
-from jaxra._core.linalg.basics import abs2, adjoint, epsilon, precise, root, unit_columns
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    epsilon,
+    precise,
+    reciprocal,
+    root,
+    unit_columns,
+)
 from jaxra._core.moments import Moments
 from jaxra._core.samples import Rows, Sample
 from jaxra._core.trees import describe, record
@@ -44,6 +52,9 @@ class Estimate:
 class Bootstrap:
     """Components are on the last axis, in the order and with the signs of `fit`.
 
+    RDA with more directions in x than half the rows gets no intervals and no corrected share,
+    since it fits a resample all but perfectly. Nor does CCA with that many in both blocks together.
+
     Attributes
     ----------
     fit
@@ -52,7 +63,8 @@ class Bootstrap:
         The fit's, with an interval for each entry.
     explained_y
         The share that the first 1, 2, … components would explain in endless data, corrected for
-        the upward bias of the fitted share.
+        the upward bias of the fitted share. Only RDA, CCA and PCA get an interval for it. For the
+        other methods none covers reliably, so read `out_of_bag`.
     out_of_bag
         The skill of each resample's fit on the rows that it left out, scored as in
         `cross_validate`. It is a little low, since a resample holds 63 % of the rows.
@@ -70,6 +82,18 @@ class Bootstrap:
 
     def __repr__(self) -> str:
         return describe(self, "explained_y out_of_bag congruence")
+
+
+class _Trust(NamedTuple):
+    """Where simulation finds that the intervals cover the truth."""
+
+    roomy: Array  # Whether a resample has clearly more distinct rows than the method can fit.
+    bounded: bool  # Whether the explained share gets an interval.
+
+    @classmethod
+    def of(cls, method: str, fit: Fit, y_rank: int | None, rows: int) -> "_Trust":
+        free = {"rda": fit.x_rank, "cca": fit.x_rank + (y_rank or len(fit.y_patterns))}
+        return cls(jnp.asarray(2 * free.get(method, 0) <= rows), method in ("rda", "cca", "pca"))
 
 
 class _Sums(NamedTuple):
@@ -153,9 +177,9 @@ def bootstrap(
         at_once = chunk_length(chunk_size, 48 * sum(table.size for table in sample.tables.values()))
         with Chunks((fit, key), total, "resample", progress) as chunks:
             sums = chunks.sum(some, total, at_once)
-        return _summarize(
-            fit, sums, total, checks.single("confidence", level), sample.n_rows / length
-        )
+        trust = _Trust.of(method, fit, y_rank, sample.n_rows)
+        blocks = sample.n_rows / length
+        return _summarize(fit, sums, trust, total, checks.single("confidence", level), blocks)
 
     return sample.map(resample)
 
@@ -199,11 +223,19 @@ def _compare(fit: Fit, refit: Fit, sample: Sample, drawn: Rows, left_out: Rows) 
     return _Sums(x_patterns, y_patterns, explained, jnp.abs(matched), errors, departures)
 
 
+def _only(trusted: Array, *values: Array) -> list[Array]:
+    return [jnp.where(trusted, value, jnp.nan) for value in values]
+
+
 @jax.jit
-def _summarize(fit: Fit, sums: _Sums, total: Array, level: Array, blocks: Array) -> Bootstrap:
+def _summarize(
+    fit: Fit, sums: _Sums, trust: _Trust, total: Array, level: Array, blocks: Array
+) -> Bootstrap:
     z = ndtri((1 + level) / 2)
     # Few rows or blocks understate the spread, and leave it uncertain: this is Student's t.
     z = (z + (z**3 + z) / (4 * (blocks - 1))).astype(fit.explained_y.dtype)
+
+    congruence, roomy = sums.congruence / total, trust.roomy
 
     def moments(shifts: Array) -> tuple[Array, Array]:
         bias, square = shifts / total
@@ -211,8 +243,9 @@ def _summarize(fit: Fit, sums: _Sums, total: Array, level: Array, blocks: Array)
 
     def pattern(value: Array, shifts: Array) -> Estimate:
         bias, error = moments(shifts)
-        reach = z * root(error**2 + bias**2)
-        return Estimate(value, error, value - reach, value + reach)
+        # Matching picks the nearest component, which hides part of the spread of a weak one.
+        reach = z * root(error**2 + bias**2) * reciprocal(congruence)[None, :]
+        return Estimate(value, error, *_only(roomy, value - reach, value + reach))
 
     bias, error = moments(sums.explained_y)
     centre = _stretched(fit.explained_y) - bias
@@ -225,7 +258,9 @@ def _summarize(fit: Fit, sums: _Sums, total: Array, level: Array, blocks: Array)
         fit,
         pattern(fit.x_patterns, sums.x_patterns),
         pattern(fit.y_patterns, sums.y_patterns),
-        Estimate(value, error * (1 - value), lower, upper),
+        Estimate(
+            *_only(roomy, value, error * (1 - value)), *_only(roomy & trust.bounded, lower, upper)
+        ),
         skill(sums.errors, sums.departures),
-        sums.congruence / total,
+        congruence,
     )

@@ -26,6 +26,8 @@ from jaxra._core.linalg.roots import shrink
 from jaxra._inference.permutation.schemes import Scheme
 from jaxra._inference.spans import Span
 
+SPARE_NUMBERS = 2**30  # Rearrangements from here on are none of the null's own.
+
 
 class Rest(NamedTuple):
     """Orthonormal or zero columns among the samples, and what they leave of y."""
@@ -106,7 +108,13 @@ def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: b
     _, _, columns, conditions, others = lax.stop_gradient(hypothesis)
 
     def ratio(number: Array) -> Array:
-        moved = scheme.rearrange(number, columns)
+        source = columns
+        if scheme.name != "free" and conditions.basis is not None:
+            # The conditions took their chance share of a series, and will take it again from the
+            # surrogate. Unless another surrogate's share is put back first, the null is too narrow.
+            spare = scheme.rearrange(number + SPARE_NUMBERS, columns)
+            source += conditions.basis @ (conditions.basis.T @ spare)
+        moved = scheme.rearrange(number, source)
         found = conditions.explained_by(moved)
         explained = abs2(found).sum()
         total = abs2((others or conditions).y).sum()

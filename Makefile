@@ -23,7 +23,7 @@ experiments: $(VENV)/installed-experiments
 
 # Tests in one file share compiled programs, so each file stays with one process.
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile $(TEST_OPTIONS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check
@@ -43,5 +43,5 @@ $(BIN)/python:
 
 # Installs the package with one of its extras.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
 	touch $@

@@ -18,3 +18,16 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 jax.config.update("jax_include_full_tracebacks_in_locations", False)
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--brief", action="store_true", help="run only the first case of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Lowering for CUDA is where versions of JAX differ most, so it keeps all its cases."""
+    if config.getoption("--brief"):
+        first = {(item.path, item.originalname): item for item in reversed(items)}
+        kept = {*first.values(), *(item for item in items if "cuda" in item.originalname)}
+        config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+        items[:] = [item for item in items if item in kept]

@@ -21,12 +21,12 @@ def few():
 
 def fitted(**options):
     spectrum = welch(X, Y, **options)
-    return spectrum, jaxra.rda(spectrum, 2)
+    return spectrum, jaxra.pca(spectrum, 2)
 
 
 def uneven_model():
-    spectrum = jaxra.coupled_model().spectrum(np.geomspace(1e-3, 0.5, 6))
-    return spectrum, jaxra.regression(spectrum)
+    spectrum = jaxra.coupled_model(3).spectrum([0, 0.1, 0.5])
+    return spectrum, jaxra.pca(spectrum, 2)
 
 
 CASES = {

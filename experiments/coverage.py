@@ -39,21 +39,24 @@ class Design(NamedTuple):
 
     def truth(self) -> jaxra.Fit:
         x, y = self.matrices()
-        moments = jaxra.Moments.from_covariance(x @ x.T, y @ x.T, y @ y.T + np.eye(len(y)))
+        with_y = (y @ x.T, y @ y.T + np.eye(len(y))) if self.responses else ()
+        moments = jaxra.Moments.from_covariance(x @ x.T, *with_y)
         return getattr(jaxra, self.method)(moments, COMPONENTS, **self.options)
 
-    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
         sources, noise = (red(rng, self.rows, n, self.memory) for n in self[2:4])
         x, y = self.matrices()
-        return sources @ x.T, sources @ y.T + noise
+        return sources @ x.T, sources @ y.T + noise if self.responses else None
 
 
 DESIGNS = [
     *(Design("rda", 100, 10, 20, link) for link in (1, 0.3, 0.1)),
     Design("rda", 25, 3, 10, 1),
     *(Design("rda", 100, 50, 40, link) for link in (1, 0.3)),
-    *(Design(m, 100, 10, 20, link) for m in ("cca", "pca", "crpls", "pls") for link in (1, 0.3)),
-    *(Design(method, 100, 10, 20, 1) for method in ("varimax", "sparse_pca")),
+    *(Design(m, 100, 10, 20, link) for m in ("cca", "crpls", "pls") for link in (1, 0.3)),
+    Design("pca", 100, 10, 20, 1),
+    *(Design(method, 100, 10, 0, 0) for method in ("pca", "varimax", "sparse_pca")),
+    Design("pca", 50, 80, 0, 0),
     *(Design(method, 50, 80, 40, 1) for method in ("crpls", "pls")),
     *(Design("rda", 400, 5, 10, 0.5, 0.7, length) for length in (30, 1)),
 ]
@@ -71,12 +74,14 @@ def outcome(design: Design, truth: jaxra.Fit, run: int) -> list[float]:
     places, order = linear_sum_assignment(-np.square(cosines))
     signs = np.sign(np.asarray(cosines)[places, order])
     explained = result.explained_y
+    plain = abs(explained.value - truth.explained_y) <= 1.96 * explained.standard_error
     return [
         result.fit.explained_y[-1],
         explained.value[-1],
         result.out_of_bag[-1],
         *_covered(explained, truth.explained_y),
         *(v for found, true in pairs for v in _covered(found, true[:, order] * signs).mean(0)),
+        *plain,
     ]
 
 
@@ -103,9 +108,8 @@ def main() -> None:
         blocks = f", series in blocks of {design.block_length}" if design.memory else ""
         cells = [design.method + blocks, " × ".join(map(str, design[1:4])), f"{design.link:g}"]
         cells += [f"{share:.3f}" for share in (truth.explained_y[-1], *means[:3])]
-        cells += [
-            "none" if np.isnan(a) else f"{a:.2f}, {b:.2f}" for a, b in means[3:].reshape(3, 2)
-        ]
+        share, *patterns, plain = (f"{a:.2f}, {b:.2f}" for a, b in means[3:].reshape(4, 2))
+        cells += [f"none ({plain})" if np.isnan(means[3]) else share, *patterns]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -112,14 +112,14 @@ def rejections(scenario: Scenario, p_value: Callable[..., float], link: float, r
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="with no link; a fifth as many with")
-    runs = parser.parse_args().runs
-    print("| Data | Test | No link | Weak link |\n|---|---|---|---|")
+    parser.add_argument("--runs", type=int, default=4000, help="with no link, and not by frequency")
+    most = parser.parse_args().runs
+    print("| Data | Test | Runs | No link | Weak link |\n|---|---|---|---|---|")
     for name, scenario, p_value in CASES:
-        level, power = (
-            rejections(scenario, p_value, *each) for each in [(0, runs), (1, runs // 5)]
-        )
-        print(f"| {name} | {level:.3f} | {power:.2f} |", flush=True)
+        runs = most // (8 if "CR-PLS" in name else 4 if scenario is recording else 1)
+        level = rejections(scenario, p_value, 0, runs)
+        power = rejections(scenario, p_value, 1, runs // 5)
+        print(f"| {name} | {runs} | {level:.3f} | {power:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

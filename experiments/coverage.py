@@ -25,6 +25,7 @@ class Design(NamedTuple):
     link: float
     memory: float = 0
     block_length: int = 1
+    skew: float = 0  # The σ of lognormal sources, or 0 for normal ones.
 
     def matrices(self) -> tuple[np.ndarray, np.ndarray]:
         """From white sources to x, and to y's signal."""
@@ -45,11 +46,16 @@ class Design(NamedTuple):
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
         sources, noise = (red(rng, self.rows, n, self.memory) for n in self[2:4])
+        if self.skew:
+            sources = (
+                np.expm1(self.skew * sources - self.skew**2 / 2) / np.expm1(self.skew**2) ** 0.5
+            )
         x, y = self.matrices()
         return sources @ x.T, sources @ y.T + noise if self.responses else None
 
 
 DESIGNS = [
+    *(Design("rda", n, 4, 12, 1, skew=skew) for n, skew in [(40, 0.5), (40, 1), (400, 1)]),
     *(Design("rda", 100, 10, 20, link) for link in (1, 0.3, 0.1)),
     Design("rda", 25, 3, 10, 1),
     *(Design("rda", 100, 50, 40, link) for link in (1, 0.3)),
@@ -99,17 +105,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=300)
     runs = parser.parse_args().runs
-    columns = "Method, Rows × x × y, Link, True share, Fitted, Corrected, Out of bag, Share covered"
-    columns += ", x patterns covered, y patterns covered"
-    print(f"| {columns.replace(', ', ' | ')} |\n{'|---' * 10}|")
+    columns = "Method, Rows × x × y, Link, True share, Fitted, Corrected, Out of bag, Given"
+    columns += ", Share, x patterns, y patterns"
+    print(f"| {columns.replace(', ', ' | ')} |\n{'|---' * 11}|")
     for design in DESIGNS:
         truth = jax.device_get(design.truth())
-        means = np.mean([outcome(design, truth, run) for run in range(runs)], axis=0)
-        blocks = f", series in blocks of {design.block_length}" if design.memory else ""
-        cells = [design.method + blocks, " × ".join(map(str, design[1:4])), f"{design.link:g}"]
+        found = np.ma.masked_invalid([outcome(design, truth, run) for run in range(runs)])
+        means, given = found.mean(0).filled(np.nan), 1 - np.ma.getmaskarray(found)[:, 6].mean()
+        data = f", series in blocks of {design.block_length}" * bool(design.memory)
+        data += f", lognormal x with σ = {design.skew:g}" * bool(design.skew)
+        cells = [design.method + data, " × ".join(map(str, design[1:4])), f"{design.link:g}"]
         cells += [f"{share:.3f}" for share in (truth.explained_y[-1], *means[:3])]
         share, *patterns, plain = (f"{a:.2f}, {b:.2f}" for a, b in means[3:].reshape(4, 2))
-        cells += [f"none ({plain})" if np.isnan(means[3]) else share, *patterns]
+        if given < 0.02:
+            means[3], patterns = np.nan, ["none"] * 2
+        cells += [f"{given:.2f}", f"none ({plain})" if np.isnan(means[3]) else share, *patterns]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

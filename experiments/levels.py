@@ -45,9 +45,17 @@ def plots(rng: np.random.Generator, link: float, strata: bool = True) -> dict[st
     return shifted | ({"strata": labels, "given": np.eye(6)[labels]} if strata else {})
 
 
-def series(rng: np.random.Generator, link: float) -> dict[str, Any]:
-    x = red(rng, 200, 3)
-    return {"x": x, "y": red(rng, 200, 6) + link * x[:, 1:2] / 3}
+def series(rng: np.random.Generator, link: float, rows: int = 200) -> dict[str, Any]:
+    x = red(rng, rows, 3)
+    return {"x": x, "y": red(rng, rows, 6) + link * x[:, 1:2] / 3}
+
+
+def short_series(rng: np.random.Generator, link: float) -> dict[str, Any]:
+    return series(rng, link, 40)
+
+
+def skewed_series(rng: np.random.Generator, link: float) -> dict[str, Any]:
+    return {name: np.exp(values) for name, values in series(rng, link).items()}
 
 
 def series_beside_a_cause(rng: np.random.Generator, link: float) -> dict[str, Any]:
@@ -96,6 +104,10 @@ CASES: list[tuple[str, Scenario, Callable[..., float]]] = [
     ("Red series | free, which is wrong", series, asking()),
     ("Red series beside a cause | shift", series_beside_a_cause, asking(scheme="shift")),
     ("Red series beside a cause | phase", series_beside_a_cause, asking(scheme="phase")),
+    ("Red series of 40 steps | shift", short_series, asking(scheme="shift")),
+    ("Red series of 40 steps | phase", short_series, asking(scheme="phase")),
+    ("Lognormal red series | shift", skewed_series, asking(scheme="shift")),
+    ("Lognormal red series | phase, which is wrong", skewed_series, asking(scheme="phase")),
     ("Spectrum | one frequency", recording, asking(index=8, spectral=True)),
     ("Spectrum | all frequencies, phase", recording, asking(**BAND)),
     ("Spectrum | all frequencies, shift", recording, asking(**BAND, scheme="shift")),

@@ -13,7 +13,8 @@ from jaxra._batching.sweep import Sweep, sweep
 from jaxra._core.checks import ConvergenceWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
-from jaxra._inference.bootstrap import Bootstrap, Estimate, bootstrap
+from jaxra._inference.bootstrap.resampling import bootstrap
+from jaxra._inference.bootstrap.summary import Bootstrap, Estimate
 from jaxra._inference.inflation import variance_inflation
 from jaxra._inference.partition import Partition, adjusted_r_squared, partition_variation
 from jaxra._inference.permutation.anova import PermutationTest, permutation_test

@@ -9,7 +9,7 @@ import pytest
 
 import jaxra
 from experiments import coverage
-from jaxra._inference.bootstrap import _draw
+from jaxra._inference.bootstrap.resampling import _draw
 from tests.helpers import assert_close, assert_same_fit, centred, least_squares, linked
 
 KEY = jax.random.key(0)
@@ -76,7 +76,7 @@ def test_blocks_are_runs_and_what_is_left_out_keeps_its_distance():
 def test_the_corrected_interval_holds_the_truth_that_the_fitted_share_overstates():
     design = coverage.Design("rda", 40, 5, 4, 0.3)
     truth = jax.device_get(design.truth())
-    fitted, corrected, out_of_bag, *covered = np.mean(
+    fitted, corrected, out_of_bag, *covered = np.nanmean(
         [coverage.outcome(design, truth, run) for run in range(100)], axis=0
     )
     assert out_of_bag < truth.explained_y[-1] < fitted - 0.05
@@ -93,6 +93,13 @@ def test_no_interval_is_given_where_it_would_not_cover(method, rows, options, ha
     assert np.isnan([result.explained_y.lower, result.explained_y.upper]).all()
     assert np.isfinite(result.x_patterns.lower).all() == has_patterns
     assert np.isfinite(result.out_of_bag).all()
+
+
+def test_heavy_tails_get_no_intervals():
+    x = np.vstack([X[1:], 30 * X[0]])
+    result = jaxra.bootstrap(x, np.vstack([Y[1:], 30 * Y[0]]), 2, key=KEY, n_resamples=COUNT)
+    assert np.isnan([result.explained_y.lower, *result.x_patterns.upper]).all()
+    assert np.isfinite(result.x_patterns.standard_error).all()
 
 
 def test_pca_needs_no_y():

@@ -74,6 +74,8 @@ CASES = {
     "method='regression' must be one of": lambda: resample(method="regression"),
     r"confidence=95 is outside \(0, 1\)": lambda: resample(confidence=95),
     "block_length=11 is over half": lambda: resample(block_length=11),
+    "do not suit method='crpls'.* 'alpha'": lambda: resample(method="crpls"),
+    "groups has no use": lambda: validate(folds=[(ROWS[3:], ROWS[:3])], groups=ROWS),
     "The options give a batch": lambda: resample(method="crpls", alpha=[0.1, 0.2]),
 }
 

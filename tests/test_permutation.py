@@ -5,6 +5,7 @@ import itertools
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import signal, stats
 
@@ -119,6 +120,15 @@ def test_ties_count_and_aliased_terms_are_not_significant():
     assert [*result.p_value[2:], *result.statistic[2:]] == [1, 1, 0, 0]
     expected = jaxra.variance_inflation(X[:, :2])
     assert_relative(jaxra.variance_inflation(x * [1, 1e12, 1e-9, 1]), [*expected, np.inf, np.inf])
+
+
+def test_a_partly_aliased_term_keeps_its_power():
+    # No manure is the same as nature management. vegan's p-values are 0.007 and 0.117.
+    manure = pd.get_dummies(table("dune_env")["Manure"]).iloc[:, 1:]
+    x, terms = np.column_stack([management().iloc[:, 1:], manure]), [*"aaabbbb"]
+    result = jaxra.permutation_test(x, table("dune"), key=KEY, by="margin", terms=terms)
+    assert [*result.df] == [2, 3]
+    assert result.p_value[0] < 0.02 < 0.05 < result.p_value[1] < 0.15
 
 
 def test_wide_tables_with_a_rank():

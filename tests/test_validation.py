@@ -7,6 +7,8 @@ from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import jaxra
 from jaxra import Moments
+from jaxra._core.samples import Sample
+from jaxra._inference.validation.folds import Folds
 from tests.differences import check_gradient
 from tests.helpers import (
     assert_close,
@@ -27,7 +29,7 @@ X, Y = linked(0, 23)
 ALPHAS = np.array([0, 0.2, 1])
 ROWS = np.arange(23)
 CONTIGUOUS = [(np.setdiff1d(ROWS, test), test) for test in np.array_split(ROWS, 5)]
-GROUPS = np.array([*"aaabbbccccddeeeeffgghhh"])
+GROUPS = np.array([*"cccbbbaaaaddeeeeffgghhh"])
 
 
 def predict(x, y, new, alpha, count):
@@ -74,7 +76,7 @@ def test_gaps_groups_shuffling_and_splitters():
     key = jax.random.key(3)
     gapped = [(a[abs(a[:, None] - b).min(1) > 2], b) for a, b in CONTIGUOUS]
     grouped = held_out(
-        np.flatnonzero(np.isin(GROUPS, [*run])) for run in ["ab", "cd", "ef", "g", "h"]
+        np.flatnonzero(np.isin(GROUPS, [*run])) for run in ["cb", "ad", "ef", "g", "h"]
     )
     for options, splits in [
         ({"gap": 2}, gapped),
@@ -106,6 +108,9 @@ def test_everything_is_learned_on_the_training_rows():
     options = {"standardize": True, "given": z, "x_rank": [2, 4], "y_rank": 3, "folds": splits}
     result = jaxra.cross_validate(x, y, 3, alphas=ALPHAS, **method, **options)
     assert_close(result.score[..., -1], [score(2), score(4)])
+    lines = [np.polyfit(z[a], y[a], 1) for a, _ in splits]
+    errors = [y[b] - np.vander(z[b], 2) @ line for line, (_, b) in zip(lines, splits, strict=True)]
+    assert_close(result.baseline, 1 - np.square(errors).sum() / spread)
 
 
 @pytest.mark.parametrize("name", reference("plsr"))
@@ -185,6 +190,13 @@ def test_the_nested_score_retunes_rank_and_alpha_without_each_fold():
         error += ((fit.predict(x[test]) - y[test]) ** 2).sum()
         spread += ((y[test] - y[train].mean(0)) ** 2).sum()
     assert_close(tuned.nested_score, 1 - error / spread, 1e-6)
+
+
+def test_forward_folds_nest_within_the_earlier_ones():
+    sample = Sample.checked(X, Y, None)
+    kept, inner = Folds.checked(sample, TimeSeriesSplit(3), 0, None, None).nested()
+    assert [*kept] == [1, 2]
+    assert inner.test.used.any(-1).tolist() == [[True, False, False], [True, True, False]]
 
 
 def test_tuning_lowers_for_cuda_with_its_gradient():

@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.samples import Sample
+from jaxra._core.tables import as_table, require_equal_rows
 from jaxra._core.trees import all_finite, nan_unless, record
 from jaxra._inference.spans import joined, real_blocks, residual_df
 
@@ -77,6 +78,8 @@ def partition_variation(
         found = len(tables) if isinstance(tables, list | tuple) else type(tables).__name__
         raise ValueError(f"tables must be a list of two to four tables, but got {found}.")
     others: dict[str, Any] = {f"tables[{i}]": table for i, table in enumerate(tables) if i}
+    first = as_table("tables[0]", tables[0])
+    require_equal_rows({"tables[0]": first, "y": as_table("y", y)})
     every = range(len(tables))
     subsets = [s for size in every for s in itertools.combinations(every, size + 1)]
     # By inclusion and exclusion, from what each union of tables explains.
@@ -107,7 +110,8 @@ def _regressions(
     masks = np.array([np.isin(owners, subset) for subset in subsets])
     r_squared, ranks = _shares(predictors, blocks["y"], masks)
     left = residual_df(sample.n_rows, ranks, "Use fewer, or their leading principal components.")
-    return r_squared, 1 - (1 - r_squared) * (sample.n_rows - 1) / left, ranks
+    adjusted = 1 - (1 - r_squared) * (sample.n_rows - 1) / left
+    return r_squared, jnp.where(blocks["y"].variance.any(), adjusted, 0), ranks
 
 
 @jax.jit

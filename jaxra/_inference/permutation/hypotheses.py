@@ -78,7 +78,11 @@ def of_term(
     Otherwise it is its residual that is, because a series and its residual differ in memory.
     """
     added = Span.of(term if conditions is None else conditions.removed_from(term)).axes
-    columns = Span.of(term).axes.w if raw and conditions is not None else added.w
+    columns = added.w
+    if raw and conditions is not None:
+        # A direction that the conditions hold would come free when moved, and inflate the null.
+        own = Span.of(term).axes
+        columns = jnp.where(own.rank == added.rank, own.w, added.w)
     return Hypothesis(
         abs2(y.factor @ added.w).sum(),
         added.rank,

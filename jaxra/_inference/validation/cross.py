@@ -16,7 +16,7 @@ from jaxra._core.linalg.basics import precise, root
 from jaxra._core.samples import Sample
 from jaxra._core.trees import describe, record
 from jaxra._inference.validation.errors import skill
-from jaxra._inference.validation.folds import FoldOption
+from jaxra._inference.validation.folds import FoldOption, Folds
 from jaxra._inference.validation.job import Held, Job
 from jaxra._methods.problem import Problem, Variant
 
@@ -32,8 +32,10 @@ class Validation:
     score
         1 − summed squared error / summed squared departure from the training mean, in y's own
         units, of shape (..., alphas, components).
+    baseline
+        The score with no component, of shape (...): what the conditions predict alone.
     fold_scores
-        The same for each fold alone, on a further last axis.
+        The score for each fold alone, on a further last axis.
     rmse
         The root-mean-square error, over all y variables or, with `by_response`, on a further last
         axis for each.
@@ -42,6 +44,7 @@ class Validation:
     """
 
     score: Array
+    baseline: Array
     fold_scores: Array
     rmse: Array
     alphas: Array
@@ -98,14 +101,23 @@ def cross_validate(
         Give `rmse` for each y variable.
     """
     sample = Sample.checked(x, y, given, center, standardize, dtype)
-    options = n_components, variant, relative, penalty, x_rank, y_rank
-    job = Job.checked("cross_validate", sample, (folds, gap, groups, shuffle), *options)
+    job = Job.checked(
+        "cross_validate",
+        sample,
+        Folds.checked(sample, folds, gap, groups, shuffle),
+        n_components,
+        variant=variant,
+        relative=relative,
+        penalty=penalty,
+        x_rank=x_rank,
+        y_rank=y_rank,
+    )
     alphas = checked_alphas(alphas)
     checks.option("by_response", by_response, (False, True))
     n_folds = job.folds.size
     grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.whole, job.problem, chunk_size)
 
-    def validate(sample: Sample) -> tuple[Array, Array, Array]:
+    def validate(sample: Sample) -> tuple[Array, ...]:
         def prepare(indices: Array) -> Held:
             chosen = job.folds.take(indices % n_folds)
             return job._replace(sample=sample).hold(chosen, indices // n_folds)
@@ -116,9 +128,9 @@ def cross_validate(
         shape = (() if job.x_ranks is None else job.x_ranks.shape) + (n_folds,)
         return _summarize(errors, departures, job.folds.test.used.sum(), shape)
 
-    score, fold_scores, squares = sample.map(validate)
+    score, baseline, fold_scores, squares = sample.map(validate)
     rmse = root(squares if by_response else squares[..., 0] / sample.tables["y"].shape[-1])
-    return Validation(score, fold_scores, rmse, jnp.asarray(alphas))
+    return Validation(score, baseline, fold_scores, rmse, jnp.asarray(alphas))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -134,12 +146,18 @@ def _errors(
 @functools.partial(jax.jit, static_argnums=3)
 def _summarize(
     errors: Array, departures: Array, tested: Array, shape: tuple[int, ...]
-) -> tuple[Array, Array, Array]:
-    """The scores, those of each fold, and the mean squared errors."""
+) -> tuple[Array, ...]:
+    """The scores, the baseline, the scores of each fold, and the mean squared errors."""
     errors, departures = (
         jnp.moveaxis(part.reshape(shape + part.shape[1:]), len(shape) - 1, -1)
         for part in (errors, departures[:, :, None])
     )
     each = errors.sum(-2)
     squares = errors.sum(-1) / tested.astype(errors.dtype)
-    return skill(each.sum(-1), departures.sum(-1)), skill(each, departures), squares
+    score = skill(each.sum(-1), departures.sum(-1))
+    return (
+        score[..., 1:],
+        score.ravel()[0],
+        skill(each, departures)[..., 1:, :],
+        squares[..., 1:, :],
+    )

@@ -15,7 +15,7 @@ def _chosen(sample: Sample, name: str, rows: Rows) -> Array:
 
 
 def squared_errors(fit: Fit, sample: Sample, rows: Rows) -> Array:
-    """Summed over the rows, as (components, y variables): from the first 1, 2, … components."""
+    """Summed over the rows, for each y variable, with 0, 1, 2, … components on the first axis."""
     x, y, given = (_chosen(sample, name, rows) for name in ("x", "y", "given"))
     x, y = (
         jnp.where(rows.used[:, None], table - frame.baseline(given), 0).astype(sample.dtype)
@@ -27,7 +27,8 @@ def squared_errors(fit: Fit, sample: Sample, rows: Rows) -> Array:
     gram = adjoint(scores) @ scores
     left = y.T @ scores.conj() - loadings @ (jnp.tril(gram) - jnp.diag(jnp.diag(gram)) / 2).T
     gains = pad_columns(2 * (loadings.conj() * left).real, len(fit.eigenvalues))
-    return jnp.maximum(abs2(y).sum(0)[None, :] - jnp.cumsum(gains.T, axis=0), 0)
+    gained = jnp.cumsum(jnp.pad(gains.T, [(1, 0), (0, 0)]), axis=0)
+    return jnp.maximum(abs2(y).sum(0)[None, :] - gained, 0)
 
 
 def squared_departures(sample: Sample, train: Rows, test: Rows) -> Array:

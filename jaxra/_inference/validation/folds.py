@@ -30,8 +30,10 @@ class Folds(NamedTuple):
         rows, gap = sample.n_rows, checks.count("gap", gap, least=0)
         units = np.arange(rows) if groups is None else codes("groups", groups, rows)
         if hasattr(folds, "split") and not isinstance(folds, str):
-            splits = _from_splitter(folds, sample, None if groups is None else units)
-        elif isinstance(folds, Iterable) and not isinstance(folds, str) and groups is None:
+            splits = _from_splitter(folds, sample, None if groups is None else np.asarray(groups))
+        elif isinstance(folds, Iterable) and not isinstance(folds, str):
+            if groups is not None:
+                raise ValueError("folds lists the splits, so groups has no use. Pass only one.")
             splits = [_indices(split, rows) for split in folds]
         else:
             splits, shuffle = _contiguous(checks.count("folds", folds), units, gap, shuffle), None
@@ -47,25 +49,25 @@ class Folds(NamedTuple):
     def size(self) -> int:
         return len(self.train.index)
 
-    def nested(self) -> "Folds":
-        """(outer, inner) folds: the same ones again, within each fold's training rows."""
+    def nested(self) -> tuple[np.ndarray, "Folds"]:
+        """The folds whose training rows hold others, and for each the same folds within them."""
 
         def within(rows: Rows, outer: np.ndarray) -> Rows:
             return Rows(rows.index, rows.used & np.isin(rows.index, outer))
 
-        nested = []
-        for outer in (index[used] for index, used in zip(*self.train, strict=True)):
-            train, test = within(self.train, outer), within(self.test, outer)
+        nested = {}
+        for number, (index, used) in enumerate(zip(*self.train, strict=True)):
+            train, test = within(self.train, index[used]), within(self.test, index[used])
             # The outer fold's own rows leave a fold with nothing to test. It counts for nothing.
-            idle = ~test.used.any(1) | (train.used.sum(1) < 2)
-            if idle.all():
-                raise ValueError(
-                    "nested=True needs other folds within each fold's training rows. "
-                    "Use 3 or more folds that together cover the rows."
-                )
-            train = train._replace(used=np.where(idle[:, None], self.train.used, train.used))
-            nested.append(Folds(train, test._replace(used=test.used & ~idle[:, None])))
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *nested)
+            idle = (~test.used.any(1) | (train.used.sum(1) < 2))[:, None]
+            if not idle.all():
+                train = train._replace(used=np.where(idle, self.train.used, train.used))
+                nested[number] = Folds(train, test._replace(used=test.used & ~idle))
+        if not nested:
+            raise ValueError(
+                "nested=True needs other folds within a fold's training rows. Use 3 or more."
+            )
+        return np.array([*nested]), jax.tree.map(lambda *each: np.stack(each), *nested.values())
 
     def take(self, index: Any) -> "Folds":
         return _take(self, index)

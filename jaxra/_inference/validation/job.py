@@ -23,7 +23,7 @@ class Held(NamedTuple):
     departures: Array  # (folds, y variables)
 
     def errors(self, problem: Problem, sample: Sample, alphas: Array) -> Array:
-        """Of shape (folds, alphas, components, y variables)."""
+        """Of shape (folds, alphas, 1 + components, y variables)."""
 
         def at(alpha: Array, prepared: Prepared, index: Array, used: Array) -> Array:
             return squared_errors(problem.fit(prepared, alpha), sample, Rows(index, used))
@@ -47,8 +47,9 @@ class Job(NamedTuple):
         cls,
         user: str,
         sample: Sample,
-        folds: tuple,
+        folds: Folds,
         n_components: int,
+        *,
         variant: str,
         relative: bool,
         penalty: Any,
@@ -69,7 +70,7 @@ class Job(NamedTuple):
             x_rank = np.reshape(ranks, np.shape(x_rank))
         if y_rank is not None:
             y_rank = checked_rank("y_rank", y_rank, responses(whole, user))
-        return cls(sample, Folds.checked(sample, *folds), problem, whole, metric, x_rank, y_rank)
+        return cls(sample, folds, problem, whole, metric, x_rank, y_rank)
 
     @property
     def n_ranks(self) -> int:

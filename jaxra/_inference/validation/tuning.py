@@ -85,11 +85,20 @@ def tune_alpha(
         Also tune again without each fold, on the other folds, and score that choice on it.
     """
     sample = Sample.checked(x, y, given, center, standardize, dtype)
-    options = n_components, variant, True, penalty, x_rank, y_rank
-    job = Job.checked("tune_alpha", sample, (folds, gap, groups, shuffle), *options)
+    job = Job.checked(
+        "tune_alpha",
+        sample,
+        Folds.checked(sample, folds, gap, groups, shuffle),
+        n_components,
+        variant=variant,
+        relative=True,
+        penalty=penalty,
+        x_rank=x_rank,
+        y_rank=y_rank,
+    )
     checks.option("nested", nested, (False, True))
     inner = job.folds.nested() if nested else None
-    rounds = search.ROUNDS * job.n_ranks * (1 + nested * job.folds.size)
+    rounds = search.ROUNDS * job.n_ranks * (1 if inner is None else 1 + len(inner[0]))
 
     def tune(sample: Sample) -> Tuned:
         with Chunks((sample, job.metric), rounds, "round", progress) as chunks:
@@ -123,22 +132,22 @@ class _Tuner(NamedTuple):
     def grid(self) -> Grid:
         return Grid.of(self.job.folds.size, search.BATCH, self.job.whole, self.job.problem, None)
 
-    def at_rank(self, inner: Folds | None, rank: Array, _: int) -> tuple[Array, Array, Any]:
+    def at_rank(
+        self, inner: tuple[Any, Folds] | None, rank: Array, _: int
+    ) -> tuple[Array, Array, Any]:
         """The best log-odds, its score, and what the nested score needs, with a first axis."""
         held = self.hold(self.job.folds, rank[0])
         odds = self.search(held).odds
         score = skill(self.errors(held, odds).sum(), held.departures.sum())
 
-        def without(fold: Array, _: int) -> tuple[Array, Array, Array]:
+        def without(place: Array, _: int) -> tuple[Array, Array, Array]:
             assert inner is not None
-            best = self.search(self.hold(inner.take(fold[0]), rank[0]))
-            return (
-                best.scores[None],
-                self.errors(held, best.odds)[fold],
-                held.departures[fold].sum(1),
-            )
+            fold = jnp.take(inner[0], place)
+            best = self.search(self.hold(inner[1].take(place[0]), rank[0]))
+            errors = self.errors(held, best.odds)
+            return best.scores[None], errors[fold], held.departures[fold].sum(1)
 
-        outer = inner and self.chunks.map(without, self.job.folds.size, 1)
+        outer = inner and self.chunks.map(without, len(inner[0]), 1)
         return jax.tree.map(lambda leaf: leaf[None], (odds, score, outer))
 
     def hold(self, folds: Folds, rank: Array) -> Held:

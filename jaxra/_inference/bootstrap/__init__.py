@@ -1,0 +1,1 @@
+"""How far a fit would move in another sample."""

@@ -1,0 +1,143 @@
+"""Drawing rows or blocks, and refitting a method to them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike, DTypeLike
+
+from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._core import checks
+from jaxra._core.fit import Fit
+from jaxra._core.moments import Moments
+from jaxra._core.samples import Rows, Sample
+from jaxra._inference.bootstrap.summary import Bootstrap, Sums, Trust, compare, summarize
+from jaxra._methods.cca import cca
+from jaxra._methods.continuum import crpls, pls, rda
+from jaxra._methods.pca import pca
+from jaxra._methods.sparse.pca import sparse_pca
+from jaxra._methods.varimax import varimax
+
+
+class _Method(NamedTuple):
+    fit: Callable[..., Fit]
+    bounds_share: bool = False  # Whether an interval for its explained share covers the truth.
+    inverts: str = ""  # The blocks in which it can fit any direction, however weak.
+
+    def trust(self, fit: Fit, y_rank: int | None, sample: Sample) -> Trust:
+        ranks: dict[str, Any] = {"x": fit.x_rank, "y": y_rank or len(fit.y_patterns)}
+        conditions = sample.tables["given"].shape[-1] if "given" in sample.tables else 0
+        free = conditions + sum(ranks[block] for block in self.inverts)
+        return Trust(jnp.asarray(2 * free <= sample.n_rows), self.bounds_share)
+
+
+_METHODS = {
+    "rda": _Method(rda, bounds_share=True, inverts="x"),
+    "pls": _Method(pls),
+    "crpls": _Method(crpls),
+    "cca": _Method(cca, bounds_share=True, inverts="xy"),
+    "pca": _Method(pca, bounds_share=True),
+    "sparse_pca": _Method(sparse_pca),
+    "varimax": _Method(varimax),
+}
+
+
+def bootstrap(
+    x: ArrayLike,
+    y: ArrayLike | None,
+    n_components: int,
+    method: str = "rda",
+    *,
+    key: Array,
+    confidence: float = 0.95,
+    n_resamples: int = 500,
+    block_length: int = 1,
+    x_rank: int | None = None,
+    y_rank: int | None = None,
+    center: bool = True,
+    standardize: bool | Literal["x", "y"] = False,
+    given: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Bootstrap:
+    """Refit a method to resampled rows, and summarise how its patterns and its skill vary.
+
+    Each resample's components are matched to the fit's, in order and in sign, before they are
+    summarised. The options not listed are those of `cross_validate`.
+
+    Parameters
+    ----------
+    method, options
+        "rda", "pls", "crpls", "cca", "pca", "sparse_pca" or "varimax", and its own options, such
+        as `alpha`.
+    block_length
+        Resample runs of this many rows, which may wrap round the end. A series needs runs several
+        times as long as its memory.
+    """
+    checks.option("method", method, tuple(_METHODS))
+    chosen = _METHODS[method]
+    try:
+        inspect.signature(chosen.fit).bind(None, n_components, **options)
+    except TypeError as error:
+        raise ValueError(f"The options do not suit method={method!r}: {error}.") from None
+    sample = Sample.checked(x, y, given, center, standardize, dtype)
+    if "complex" in sample.dtype:
+        raise ValueError("bootstrap takes real tables, but got complex ones.")
+    key = checks.single("key", checks.random_key(key))
+    level = checks.within(
+        "confidence", confidence, lambda c: (c > 0) & (c < 1), "is outside (0, 1)"
+    )
+    level = checks.single("confidence", level)
+    total = checks.count("n_resamples", n_resamples)
+    length = checks.count("block_length", block_length)
+    if total < 2:
+        raise ValueError("n_resamples=1 gives no spread. Use some hundreds.")
+    if 2 * length > sample.n_rows:
+        raise ValueError(
+            f"block_length={length} is over half of the {sample.n_rows} rows. Lower it."
+        )
+
+    def refit(moments: Moments) -> Fit:
+        return chosen.fit(moments.truncated(x_rank, y_rank), n_components, **options)
+
+    def resample(sample: Sample) -> Bootstrap:
+        fit = refit(Moments(*sample.blocks()))
+        if fit.batch_shape:
+            raise ValueError(
+                f"The options give a batch of fits, {fit.batch_shape}. Use vmap for that."
+            )
+
+        def some(numbers: Array) -> Sums:
+            drawn, left_out = _draw(key, numbers, sample.n_rows, length)
+            return compare(fit, refit(Moments(*sample.blocks_of(drawn))), sample, drawn, left_out)
+
+        at_once = chunk_length(chunk_size, 48 * sum(table.size for table in sample.tables.values()))
+        with Chunks((fit, key), total, "resample", progress) as chunks:
+            sums = chunks.sum(some, total, at_once)
+        scores = fit.transform(sample.tables["x"], sample.tables.get("given"))
+        trust = chosen.trust(fit, y_rank, sample)
+        return summarize(fit, scores, sums, total, level, sample.n_rows / length, trust)
+
+    return sample.map(resample)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _draw(key: Array, numbers: Array, rows: int, length: int) -> tuple[Rows, Rows]:
+    """Circular blocks (Politis and Romano, 1992), and the rows that are well clear of them."""
+
+    def draw(number: Array) -> tuple[Rows, Rows]:
+        count = -(-rows // length)
+        starts = jax.random.randint(jax.random.fold_in(key, number), (count, 1), 0, rows)
+        drawn = (starts + jnp.arange(length)[None, :]).ravel()[:rows] % rows
+        # Next to a block, a series is partly known.
+        near = (starts + jnp.arange(-(length // 2), length + length // 2)[None, :]) % rows
+        every = jnp.ones(rows, bool)
+        return Rows(drawn, every), Rows(jnp.arange(rows), every.at[near].set(False))
+
+    return jax.vmap(draw)(numbers)

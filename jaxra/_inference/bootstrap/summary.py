@@ -1,0 +1,159 @@
+"""Comparing each resample with the fit, and the intervals that follow."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from jaxra._core.fit import Fit
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    epsilon,
+    precise,
+    reciprocal,
+    root,
+    unit_columns,
+)
+from jaxra._core.samples import Rows, Sample
+from jaxra._core.trees import describe, record
+from jaxra._inference.validation.errors import skill, squared_departures, squared_errors
+from jaxra._methods.matching import best_order
+
+MOST_KURTOSIS = 6  # A normal distribution has 3.
+
+
+@record
+class Estimate:
+    """A quantity and its uncertainty. The limits are NaN where no interval can be trusted."""
+
+    value: Array
+    standard_error: Array
+    lower: Array
+    upper: Array
+
+
+@record
+class Bootstrap:
+    """Components are on the last axis, in the order and with the signs of `fit`.
+
+    There are no intervals where a resample can be fitted all but perfectly: for RDA whose x and
+    conditions have more directions than half the rows, or CCA with that many in all. Nor are there
+    from the first latent variable that has a kurtosis above 6.
+
+    Attributes
+    ----------
+    fit
+        To all the rows.
+    x_patterns, y_patterns
+        The fit's, with an interval for each entry.
+    explained_y
+        The share that the first 1, 2, … components would explain in endless data, corrected for
+        the upward bias of the fitted share. Only RDA, CCA and PCA get an interval for it. For the
+        other methods none covers reliably, so read `out_of_bag`.
+    out_of_bag
+        The skill of each resample's fit on the rows that it left out, scored as in
+        `cross_validate`. It is low, since a resample holds only 63 % of the rows.
+    congruence
+        The mean cosine between a resample's patterns and the fit's. Below about 0.9, a component
+        is mixed up with others. A high value is no evidence of a link.
+    """
+
+    fit: Fit
+    x_patterns: Estimate
+    y_patterns: Estimate
+    explained_y: Estimate
+    out_of_bag: Array
+    congruence: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "explained_y out_of_bag congruence")
+
+
+class Trust(NamedTuple):
+    """Which intervals simulation finds to cover the truth, for this method on this many rows."""
+
+    patterns: Array
+    share: bool
+
+
+class Sums(NamedTuple):
+    """What each resample adds. Shifts from the fit have a first axis for them and their squares."""
+
+    x_patterns: Array
+    y_patterns: Array
+    explained_y: Array  # on the scale of `_stretched`
+    congruence: Array
+    errors: Array
+    departures: Array
+
+
+def _stretched(share: Array) -> Array:
+    """−log(1 − share), on which the bias of a fitted share hardly depends on the share."""
+    return -jnp.log(jnp.maximum(1 - share, epsilon(share) ** 0.75))
+
+
+@jax.jit
+@precise
+@functools.partial(jax.vmap, in_axes=(None, 0, None, 0, 0))
+def compare(fit: Fit, refit: Fit, sample: Sample, drawn: Rows, left_out: Rows) -> Sums:
+    pairs = [(fit.x_patterns, refit.x_patterns), (fit.y_patterns, refit.y_patterns)]
+    # A pattern of one variable always looks the same.
+    telling = [pair for pair in pairs if len(pair[0]) > 1] or pairs
+    cosines = jnp.stack([adjoint(unit_columns(a)) @ unit_columns(b) for a, b in telling]).mean(0)
+    order = best_order(abs2(lax.stop_gradient(cosines)))
+    matched = cosines[jnp.arange(len(order)), order]
+    signs = jnp.where(matched < 0, -1, 1)[None, :]
+    shifts = [new[:, order] * signs - old for old, new in pairs]
+    shifts.append(_stretched(refit.explained_y) - _stretched(fit.explained_y))
+    x_patterns, y_patterns, explained = (jnp.stack([shift, shift**2]) for shift in shifts)
+    errors = squared_errors(refit, sample, left_out)[1:].sum(1)
+    departures = squared_departures(sample, drawn, left_out).sum()
+    return Sums(x_patterns, y_patterns, explained, jnp.abs(matched), errors, departures)
+
+
+@jax.jit
+def summarize(
+    fit: Fit, scores: Array, sums: Sums, total: Array, level: Array, blocks: Array, trust: Trust
+) -> Bootstrap:
+    """`scores` are the fit's latent variables on its own rows."""
+    z = ndtri((1 + level) / 2)
+    # Few rows or blocks understate the spread, and leave it uncertain: this is Student's t.
+    z = (z + (z**3 + z) / (4 * (blocks - 1))).astype(scores.dtype)
+    # So do heavy tails, whose largest values a sample tends to lack.
+    kurtosis = (scores**4).mean(0) * reciprocal((scores**2).mean(0) ** 2)
+    kurtosis = lax.cummax(lax.stop_gradient(kurtosis).clip(3))
+    z, trusted = z * jnp.sqrt(kurtosis / 3), trust.patterns & (kurtosis <= MOST_KURTOSIS)
+    congruence = sums.congruence / total
+
+    def moments(shifts: Array) -> tuple[Array, Array]:
+        bias, square = shifts / total
+        return bias, root(jnp.maximum(square - bias**2, 0) * blocks / (blocks - 1))
+
+    def pattern(value: Array, shifts: Array) -> Estimate:
+        bias, error = moments(shifts)
+        # Matching picks the nearest component, which hides part of the spread of a weak one.
+        reach = root(error**2 + bias**2) * (z * reciprocal(congruence))[None, :]
+        return Estimate(value, error, *_only(trusted[None, :], value - reach, value + reach))
+
+    bias, error = moments(sums.explained_y)
+    centre = _stretched(fit.explained_y) - bias
+    # The bias is itself an estimate, made where the link is stronger than the true one.
+    reach = z * error + jnp.abs(bias) / 3
+    value, *limits = (-jnp.expm1(-jnp.maximum(centre + step, 0)) for step in (0, -reach, reach))
+    corrected = _only(trust.patterns, value, error * (1 - value))
+    return Bootstrap(
+        fit,
+        pattern(fit.x_patterns, sums.x_patterns),
+        pattern(fit.y_patterns, sums.y_patterns),
+        Estimate(*corrected, *_only(trusted & trust.share, *limits)),
+        jnp.where(sums.departures > 0, skill(sums.errors, sums.departures), jnp.nan),
+        congruence,
+    )
+
+
+def _only(trusted: Array, *values: Array) -> list[Array]:
+    return [jnp.where(trusted, value, jnp.nan) for value in values]

@@ -12,8 +12,8 @@ from jaxra._core.linalg.svd import graded, plain_svd, svd
 
 Triplets = tuple[Array, Array, Array]
 
-SPARE = 8  # The more directions beyond those wanted, the wider the gap that sets the rate.
-ROUNDS = 6  # Together they cost about half of a full SVD.
+SPARE = 5  # The more directions beyond those wanted, the wider the gap that sets the rate.
+FILTERS, ROUNDS = 5, 4  # Filters in a round, and rounds. Together they cost less than a full SVD.
 
 
 def worth_iterating(shape: tuple[int, ...], count: int) -> bool:
@@ -41,13 +41,13 @@ def leading_svd(scale: Array, matrix: Array, rank: Array, count: int) -> Triplet
 
     def improve(state: tuple) -> tuple:
         (_, s, v), rounds, _, _ = state
-        v = lax.fori_loop(0, 3, lambda _, v: filtered(v, s[-1] ** 2), v)
+        v = lax.fori_loop(0, FILTERS, lambda _, v: filtered(v, s[-1] ** 2), v)
         u, s, turn = plain_svd(unit * (matrix @ v))
         v = v @ adjoint(turn)
         residual = adjoint(matrix) @ (unit * u[:, :count]) - v[:, :count] * s[None, :count]
         error = jnp.where(live, norm(residual, 0), 0).max()
-        # Each round has degree 6, and Chebyshev's polynomials grow at this rate.
-        rate = jnp.exp(-12 * jnp.arccosh(s[last] / s[-1]))
+        # Outside their range, Chebyshev's polynomials grow at this rate.
+        rate = jnp.exp(-4 * FILTERS * jnp.arccosh(s[last] / s[-1]))
         hopeful = error * rate ** (ROUNDS - rounds) <= tolerance * s[0]
         done = error <= tolerance * s[0]
         return (u, s, v), rounds + 1, done, ~done & hopeful & (rounds < ROUNDS)

@@ -61,9 +61,10 @@ def plain_svd(a: Array) -> tuple[Array, Array, Array]:
 
     # Divide and conquer can fail where many values tie, as in a balanced design. Unlike a cond,
     # this loop costs nothing under vmap unless that happens.
-    def retry(_: tuple) -> tuple:
+    def retry(state: tuple) -> tuple:
+        failed = a * state[1]  # Unless it depends on the loop, XLA moves it out and always runs it.
         algorithm = lax.linalg.SvdAlgorithm.QR
-        return tuple(lax.linalg.svd(a, full_matrices=False, algorithm=algorithm)), False
+        return tuple(lax.linalg.svd(failed, full_matrices=False, algorithm=algorithm)), False
 
     return lax.while_loop(lambda state: state[1], retry, ((u, s, vh), jnp.isnan(s[0])))[0]
 

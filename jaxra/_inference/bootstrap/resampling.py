@@ -41,8 +41,8 @@ _METHODS = {
     "crpls": _Method(crpls),
     "cca": _Method(cca, bounds_share=True, inverts="xy"),
     "pca": _Method(pca, bounds_share=True),
-    "sparse_pca": _Method(sparse_pca),
-    "varimax": _Method(varimax),
+    "sparse_pca": _Method(sparse_pca, bounds_share=True),
+    "varimax": _Method(varimax, bounds_share=True),
 }
 
 

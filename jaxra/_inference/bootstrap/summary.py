@@ -52,8 +52,8 @@ class Bootstrap:
         The fit's, with an interval for each entry.
     explained_y
         The share that the first 1, 2, … components would explain in endless data, corrected for
-        the upward bias of the fitted share. Only RDA, CCA and PCA get an interval for it. For the
-        other methods none covers reliably, so read `out_of_bag`.
+        the upward bias of the fitted share. For PLS and CR-PLS no interval covers it reliably, so
+        read `out_of_bag`.
     out_of_bag
         The skill of each resample's fit on the rows that it left out, scored as in
         `cross_validate`. It is low, since a resample holds only 63 % of the rows.

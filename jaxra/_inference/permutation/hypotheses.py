@@ -120,7 +120,7 @@ def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: b
             source += conditions.basis @ (conditions.basis.T @ spare)
         moved = scheme.rearrange(number, source)
         found = conditions.explained_by(moved)
-        explained = abs2(found).sum()
+        explained = jnp.vdot(found, found)
         total = abs2((others or conditions).y).sum()
         left = total - (explained if others is None else abs2(others.explained_by(moved)).sum())
         # Erring low, so that a near-perfect fit that ties with the observed one counts.

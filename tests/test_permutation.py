@@ -148,6 +148,26 @@ def test_the_result_does_not_depend_on_the_chunks(scheme):
     assert chunked.p_value == whole.p_value
 
 
+def test_only_the_null_itself_grows_with_the_permutations():
+    x, y = linked(0, 500)
+
+    def working_bytes(count):
+        def run(x):
+            return jaxra.permutation_test(
+                x, y, key=KEY, n_permutations=count, chunk_size=10
+            ).p_value
+
+        return jax.jit(run).lower(x).compile().memory_analysis().temp_size_in_bytes
+
+    # One permutation's order alone takes 4,000 bytes.
+    assert working_bytes(10_100) - working_bytes(100) < 40 * 10_000
+
+
+def test_progress_counts_the_permutations(capsys):
+    jaxra.permutation_test(X, Y, key=KEY, n_permutations=50, chunk_size=7, progress=True)
+    assert "50/50" in capsys.readouterr().err
+
+
 def rearranged(name, values, strata=None, count=600):
     scheme = Scheme.checked(name, KEY, len(values), strata, None)
     return np.asarray(jax.jit(jax.vmap(lambda i: scheme.rearrange(i, values)))(np.arange(count)))

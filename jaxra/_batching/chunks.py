@@ -16,7 +16,7 @@ from jaxra._core.trees import is_traced
 T = TypeVar("T")
 
 CHUNK_BYTES = 2**25  # Large enough to hide the overhead of a call, and small enough for a cache.
-MOST_STACKED = 64
+MOST_STACKED = 64  # A program with thousands of arguments is slow to compile.
 QUIET_SECONDS = 1  # A job that ends sooner shows no progress bar.
 
 
@@ -103,7 +103,6 @@ def _places(count: int, limit: int) -> np.ndarray:
 
 
 def _stack(*leaves: Array) -> Array:
-    # On the host, since a program with thousands of arguments is slow to compile.
     return jnp.asarray(np.stack(leaves)) if len(leaves) > MOST_STACKED else jnp.stack(leaves)
 
 

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -78,7 +79,7 @@ class Job(NamedTuple):
 
     def truncated(self, moments: Moments, rank_index: Any) -> Moments:
         if self.x_ranks is not None:
-            rank = jax.numpy.take(self.x_ranks.ravel(), rank_index)
+            rank = jnp.take(self.x_ranks.ravel(), rank_index)
             moments = dataclasses.replace(moments, x=truncate_each(moments.x, rank))
         return moments.truncated(y_rank=self.y_rank)
 

@@ -71,9 +71,22 @@ def recording(rng: np.random.Generator, link: float) -> dict[str, Any]:
     return {"x": x, "y": red(rng, 1024, 4) + link * passed / 2, "segment_length": 64}
 
 
-def asking(field: str = "p_value", index: Any = (), **options: Any) -> Callable[..., float]:
-    run: Any = jaxra.frequency_test if options.pop("spectral", False) else jaxra.permutation_test
+def recording_beside_a_cause(rng: np.random.Generator, link: float) -> dict[str, Any]:
+    """The cause reaches y three steps after x."""
+    data, cause = recording(rng, link), red(rng, 1027, 1)
+    return data | {"x": data["x"] + cause[3:], "y": data["y"] + cause[:-3], "given": cause[3:]}
 
+
+def wide(rng: np.random.Generator, link: float) -> dict[str, Any]:
+    """Sixty noisy mixtures of the predictors, at thirty sites."""
+    data = partial(rng, link)
+    mixtures = data["x"] @ rng.normal(size=(2, 60)) + rng.normal(size=(30, 60))
+    return data | {"x": mixtures}
+
+
+def asking(
+    field: str = "p_value", index: Any = (), run: Any = jaxra.permutation_test, **options: Any
+) -> Callable[..., float]:
     def p_value(**data: Any) -> float:
         result = run(**data, **options, n_permutations=PERMUTATIONS, progress=False)
         return float(np.asarray(getattr(result, field))[index])
@@ -85,7 +98,8 @@ def crpls(spectrum: jaxra.Moments) -> jaxra.Fit:
     return jaxra.crpls(spectrum, 1, alpha=0.5, relative=True)
 
 
-BAND: dict[str, Any] = {"field": "band_p_value", "spectral": True}
+BAND: dict[str, Any] = {"field": "band_p_value", "run": jaxra.frequency_test}
+PLS: dict[str, Any] = {"run": jaxra.trace_test, "alpha": 1}
 CASES: list[tuple[str, Scenario, Callable[..., float]]] = [
     ("Independent sites | model", sites, asking()),
     ("Independent sites | first axis", sites, asking(index=0, by="axis", n_components=1)),
@@ -108,11 +122,21 @@ CASES: list[tuple[str, Scenario, Callable[..., float]]] = [
     ("Red series of 40 steps | phase", short_series, asking(scheme="phase")),
     ("Lognormal red series | shift", skewed_series, asking(scheme="shift")),
     ("Lognormal red series | phase, which is wrong", skewed_series, asking(scheme="phase")),
-    ("Spectrum | one frequency", recording, asking(index=8, spectral=True)),
+    ("Independent sites | trace, PLS", sites, asking(**PLS)),
+    ("Wide x beside a cause | trace, PLS", wide, asking(**PLS)),
+    ("Wide x beside a cause | trace, α = 0.5", wide, asking(run=jaxra.trace_test, alpha=0.5)),
+    ("Red series | trace, PLS, shift", series, asking(**PLS, scheme="shift")),
+    (
+        "Red series beside a cause | trace, PLS, shift",
+        series_beside_a_cause,
+        asking(**PLS, scheme="shift"),
+    ),
+    ("Spectrum | one frequency", recording, asking(index=8, run=jaxra.frequency_test)),
     ("Spectrum | all frequencies, phase", recording, asking(**BAND)),
     ("Spectrum | all frequencies, shift", recording, asking(**BAND, scheme="shift")),
     ("Spectrum | all, multitaper", recording, asking(**BAND, estimator=jaxra.multitaper)),
     ("Spectrum | all, CR-PLS", recording, asking(**BAND, method=crpls)),
+    ("Spectrum beside a cause | all, with `given`", recording_beside_a_cause, asking(**BAND)),
 ]
 
 
@@ -128,7 +152,7 @@ def main() -> None:
     most = parser.parse_args().runs
     print("| Data | Test | Runs | No link | Weak link |\n|---|---|---|---|---|")
     for name, scenario, p_value in CASES:
-        runs = most // (8 if "CR-PLS" in name else 4 if scenario is recording else 1)
+        runs = most // (8 if "CR-PLS" in name else 4 if name.startswith("Spectrum") else 1)
         level = rejections(scenario, p_value, 0, runs)
         power = rejections(scenario, p_value, 1, runs // 5)
         print(f"| {name} | {runs} | {level:.3f} | {power:.2f} |", flush=True)

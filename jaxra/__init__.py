@@ -3,7 +3,9 @@
 Importing jaxra turns on JAX's 64-bit mode, unless JAX_ENABLE_X64 is set in the environment.
 """
 
+import importlib
 import os
+from typing import Any
 
 import jax
 
@@ -19,10 +21,16 @@ from jaxra._inference.inflation import variance_inflation
 from jaxra._inference.partition import Partition, adjusted_r_squared, partition_variation
 from jaxra._inference.permutation.anova import PermutationTest, permutation_test
 from jaxra._inference.permutation.frequency import FrequencyTest, frequency_test
+from jaxra._inference.permutation.trace import TraceTest, trace_test
 from jaxra._inference.residuals import ResidualTest, durbin_watson, ljung_box, moran
 from jaxra._inference.segments import chance_share, held_out_share
 from jaxra._inference.validation.cross import Validation, cross_validate
 from jaxra._inference.validation.tuning import Tuned, tune_alpha
+from jaxra._labelled.analysis import Analysis, load
+from jaxra._labelled.analyze import analyze
+from jaxra._labelled.ordination import Ordination
+from jaxra._labelled.significance import Significance
+from jaxra._labelled.summary import Summary
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
 from jaxra._methods.gls.correlation import AR1, Exponential
@@ -39,6 +47,7 @@ from jaxra._methods.spectral.band import Band, band_summary
 from jaxra._methods.spectral.coherence import Coherence, coherence, multiple_coherence
 from jaxra._methods.spectral.lags import LagFilter, lag_filter
 from jaxra._methods.varimax import varimax
+from jaxra._sources.abundances import chord, hellinger
 from jaxra._sources.coupled import coupled_model
 from jaxra._sources.spectra.estimators import multitaper, welch
 from jaxra._sources.spectra.tapers import dpss
@@ -48,8 +57,17 @@ from jaxra._sources.state_space import StateSpace
 if "JAX_ENABLE_X64" not in os.environ:
     jax.config.update("jax_enable_x64", True)
 
+
+def __getattr__(name: str) -> Any:
+    """`jaxra.sklearn` needs an extra, so it is imported when it is first used."""
+    if name == "sklearn":
+        return importlib.import_module("jaxra.sklearn")
+    raise AttributeError(f"module 'jaxra' has no attribute {name!r}")
+
+
 __all__ = [
     "AR1",
+    "Analysis",
     "Band",
     "Bootstrap",
     "Coherence",
@@ -62,23 +80,29 @@ __all__ = [
     "History",
     "LagFilter",
     "Moments",
+    "Ordination",
     "Partition",
     "PermutationTest",
     "Redundancy",
     "ResidualTest",
+    "Significance",
     "SparseFit",
     "SparsePath",
     "StateSpace",
+    "Summary",
     "Sweep",
+    "TraceTest",
     "Tuned",
     "Validation",
     "adjusted_r_squared",
     "align",
+    "analyze",
     "band_summary",
     "bases",
     "bootstrap",
     "cca",
     "chance_share",
+    "chord",
     "coherence",
     "coupled_model",
     "cross_validate",
@@ -88,8 +112,10 @@ __all__ = [
     "frequency_test",
     "gls",
     "held_out_share",
+    "hellinger",
     "lag_filter",
     "ljung_box",
+    "load",
     "moran",
     "multiple_coherence",
     "multitaper",
@@ -105,6 +131,7 @@ __all__ = [
     "sparse_pca",
     "sparse_pca_path",
     "sweep",
+    "trace_test",
     "tune_alpha",
     "variance_inflation",
     "varimax",

@@ -294,3 +294,22 @@ def test_gradients_pass_through_bands_filters_and_held_out_shares():
         return sum(part.sum() for part in (*smooth, held_out, prediction))
 
     check_gradient(everything, step=1e-4)
+
+
+def test_a_partial_spectrum_is_the_schur_complement():
+    x, y = delayed(0)
+    x = x + x[:, :1]
+    whole = np.asarray(jaxra.welch(np.hstack([x, y]), segment_length=64).sxx)
+    left = whole - whole[:, :, :1] @ whole[:, :1] / whole[:, :1, :1]
+    partial = jaxra.welch(x[:, 1:], y, segment_length=64, given=x[:, 0])
+    assert_close(partial.syx, left[:, 3:, 1:3])
+    assert_close(partial.dof, jaxra.welch(x, segment_length=64).dof - 1)
+
+    # With the conditions learned anew in each fold, x adds just what it adds to a regression.
+    def share(spectrum):
+        return jaxra.held_out_share(spectrum, jaxra.regression)
+
+    both, alone = (jaxra.welch(each, y, segment_length=64) for each in (x, x[:, 0]))
+    assert_close(share(partial), share(both) - share(alone))
+    found = jaxra.lag_filter(partial, jaxra.regression(partial)).predict(x[:, [1, 2, 0]])
+    assert_close(found, jaxra.lag_filter(both, jaxra.regression(both)).predict(x))

@@ -138,3 +138,13 @@ def test_single_precision_on_request():
     fit = jaxra.crpls(moments, 3, alpha=0.3)
     assert fit.eigenvalues.dtype == fit.coefficients.dtype == fit.predict(x).dtype == np.float32
     assert_same_fit(fit, jaxra.crpls(Moments.from_data(x, y), 3, alpha=0.3), 1e-4)
+
+
+def test_weights_scale_the_moments_but_not_the_predictions():
+    (x, y), weights = linked(0), np.array([1, 2, 3, 0.5, 1e-3])
+    moments = jaxra.Moments.from_data(x, y)
+    weighted = moments.weighted(weights, weights[:4])
+    assert_close(weighted.syx, covariance(y * weights[:4], x * weights))
+    assert_close(jaxra.regression(weighted).predict(x), jaxra.regression(moments).predict(x))
+    with pytest.raises(ValueError, match="one for each of its 4"):
+        moments.weighted(y=weights)

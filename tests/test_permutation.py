@@ -16,6 +16,7 @@ from tests.helpers import (
     assert_close,
     assert_relative,
     assert_runs_on_cuda_alone,
+    covariance,
     delayed,
     least_squares,
     linked,
@@ -280,3 +281,27 @@ def test_the_tests_lower_for_cuda():
         return total((tests, others, jaxra.bootstrap(x, Y, 2, key=KEY, n_resamples=4)))
 
     assert_runs_on_cuda_alone(run, X)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.3, 1])
+def test_the_trace_test_equals_refitting_each_shift(alpha):
+    def trace(x):
+        sxx, sxy = covariance(x, x), covariance(x, y)
+        return np.trace(np.linalg.solve(alpha * np.eye(5) + (1 - alpha) * sxx, sxy @ sxy.T))
+
+    x, y = linked(0)
+    result = jaxra.trace_test(x, y, key=jax.random.key(0), alpha=alpha, scheme="shift")
+    shifts = np.array([trace(np.roll(x, shift, 0)) for shift in range(16)])
+    assert_close(result.statistic, shifts[0])
+    assert_close(np.unique(np.round(result.null, 9)), np.sort(shifts), 1e-8)
+    assert abs(result.p_value - np.mean(shifts >= shifts[0])) < 0.03
+
+
+def test_the_trace_test_has_the_derivative_of_its_statistic_and_runs_on_cuda():
+    def statistic(x):
+        options = {"alpha": 0.3, "given": x[:, 0] ** 2, "n_permutations": 9}
+        return jaxra.trace_test(x, y, key=jax.random.key(0), **options).statistic
+
+    x, y = linked(0)
+    check_gradient(lambda t: statistic(x + t * x[::-1]))
+    assert_runs_on_cuda_alone(statistic, x)

@@ -40,3 +40,25 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
     rank, responses, kibibytes = map(int, run(code))
     assert (rank, responses) == (119, 200_000)
     assert kibibytes * 1024 < 2.5e9
+
+
+def test_a_missing_extra_is_named_and_the_rest_needs_none():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["pandas", "xarray", "formulaic", "sklearn"]))
+import jaxra
+
+def extra(call):
+    try:
+        call()
+    except ImportError as error:
+        print(str(error).split()[-1])
+
+extra(lambda: jaxra.analyze([1], [1], "rda"))
+extra(lambda: jaxra.sklearn)
+del sys.modules["pandas"]
+import pandas as pd
+extra(lambda: jaxra.analyze(pd.Series(list("aabb")), method="pca"))
+extra(lambda: jaxra.load("tests/data/format_1_grids.jaxra"))
+"""
+    assert run(code) == [f"'.[{name}]'" for name in ("pandas", "sklearn", "pandas", "xarray")]

@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
+from jaxra._core.block import axes_of
 from jaxra._core.linalg.leading import SPARE, worth_iterating
 from jaxra._core.moments import Moments, responses
 from jaxra._methods.problem import Problem
@@ -16,12 +17,28 @@ from jaxra._methods.problem import Problem
 S = TypeVar("S")
 T = TypeVar("T")
 
+BEYOND = 30  # Past the extreme variances by this factor, α changes a fit by a few per cent.
+
 
 def checked_alphas(alphas: ArrayLike) -> Array | np.ndarray:
     values = checks.fraction("alphas", alphas).astype(float)
     if values.ndim != 1:
         raise ValueError(f"alphas has shape {values.shape}. Pass a 1-D array.")
     return values
+
+
+def spanning_alphas(moments: Moments, relative: bool, count: int = 18) -> np.ndarray:
+    """Values across x's variances, and then 1. The first gives nearly RDA, but is not refused.
+
+    They are even in log-odds, along which each direction of x fades out over the same distance.
+    """
+    axes = axes_of(moments.x)
+    variances = np.diagonal(axes.core, axis1=-2, axis2=-1).real ** 2
+    live = np.arange(variances.shape[-1]) < np.asarray(axes.rank)[..., None]
+    unit = variances.sum(-1, where=live, keepdims=True) / moments.x.n_variables if relative else 1
+    found = variances[live] / np.broadcast_to(unit, live.shape)[live] if live.any() else np.ones(1)
+    odds = np.geomspace(found.min() / BEYOND, found.max() * BEYOND, count - 1)
+    return np.unique(np.append(odds / (1 + odds), 1))
 
 
 class Grid(NamedTuple):

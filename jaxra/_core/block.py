@@ -108,7 +108,9 @@ class Block(NamedTuple):
         return abs2(self.factor @ axes.w).sum() * reciprocal(self.variance.sum())
 
     def standardized(self) -> "Block":
-        scale = jnp.where(varies(self.variance, self.noise), root(self.variance), 1)
+        return self.divided_by(jnp.where(varies(self.variance, self.noise), root(self.variance), 1))
+
+    def divided_by(self, scale: Array) -> "Block":
         column = scale[:, None]
         return Block(
             self.factor / column,

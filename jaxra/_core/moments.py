@@ -125,6 +125,16 @@ class Moments:
             y=self.y and _each(Block.standardized, self.y),
         )
 
+    def weighted(self, x: ArrayLike | None = None, y: ArrayLike | None = None) -> "Moments":
+        """Multiply each variable of a block by a positive weight, such as √cos(latitude).
+
+        As after standardising, a fit's coefficients and predictions keep the data's own units.
+        """
+        block = self.y if y is None else responses(self, "A weight for y")
+        return dataclasses.replace(
+            self, x=_weighted("x", self.x, x), y=block and _weighted("y", block, y)
+        )
+
     def joint(self) -> "Moments":
         """[y, x] as a single block, for PCA."""
         x = self.x if self.y is None else _each(stack, self.y, self.x)
@@ -193,6 +203,24 @@ _product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
 @functools.partial(jax.jit, static_argnums=0)
 def _each(function: Callable[..., Block], *blocks: Block) -> Block:
     return map_batch(function, blocks, [block.batch_shape for block in blocks])
+
+
+def _weighted(name: str, block: Block, weights: ArrayLike | None) -> Block:
+    if weights is None:
+        return block
+    values = checks.positive(f"{name}'s weights", weights)
+    if values.shape != (block.n_variables,):
+        raise ValueError(
+            f"{name}'s weights have shape {values.shape}. "
+            f"Pass one for each of its {block.n_variables} variables."
+        )
+    return _multiply(block, values)
+
+
+@jax.jit
+def _multiply(block: Block, weights: Array) -> Block:
+    scale = nan_unless((weights > 0).all(), 1 / weights.astype(block.variance.dtype))
+    return map_batch(Block.divided_by, (block, scale), (block.batch_shape, ()))
 
 
 @jax.jit

@@ -103,13 +103,17 @@ class Sample:
             require_in_range(name, in_range, self.dtype)
         return blocks
 
+    def deviations(self) -> Array:
+        """What standardising divides x's columns by."""
+        return _deviations(self.read()["x"])
+
     def blocks(self, *, keep_samples: bool = False) -> Blocks:
         """With `keep_samples`, the factor's columns remain the samples however many there are."""
         return _combine(self.read(), self.standardize, self.may_shrink and not keep_samples)
 
     @jax.jit
     def blocks_of(self, rows: Rows) -> Blocks:
-        """For a batch of choices of rows, from tables with no batch axes."""
+        """For one choice of rows or a batch of them, from tables with no batch axes."""
 
         def blocks(rows: Rows) -> Blocks:
             chosen = {
@@ -120,7 +124,10 @@ class Sample:
             }
             return _combine(chosen, self.standardize, self.may_shrink)
 
-        return jax.vmap(blocks)(rows)
+        return map_batch(blocks, [rows], [rows.index.shape[:-1]])
+
+
+_deviations = jax.jit(lambda block: block.standardized().frame.scale)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxra._core import checks
+from jaxra._core.block import Block
 
 REGULARIZE = "use crpls with alpha > 0 and relative=True, and judge it by held_out_share"
 MORE_ESTIMATES = "use shorter segments, more tapers or more trials, or average over bands=."
@@ -49,6 +50,11 @@ class Sampling(NamedTuple):
     dof: Array  # (...): how many statistically independent ones they are worth
     edges: Array  # (..., 2): the range of frequencies that each element stands for
     kernel: Array | None  # of their covariance, for `overlap`; None if they are uncorrelated
+    conditions: Block | None = None  # what was regressed out of both blocks
+
+    def less(self, directions: Array) -> "Sampling":
+        """Each direction that is regressed out uses up one estimate."""
+        return self._replace(estimates=self.estimates - directions, dof=self.dof - directions)
 
 
 def exceeds(sampling: Sampling | None, rank: Array | int) -> Array:

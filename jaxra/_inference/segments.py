@@ -49,7 +49,7 @@ def held_out_share(
 
     The segments are split into contiguous folds. Each is predicted by a fit to the segments that
     share no sample with it. The share is 1 − squared error / power, and negative where the method
-    does worse than predicting nothing.
+    does worse than predicting nothing. For a partial spectrum it is what x adds to the conditions.
 
     Parameters
     ----------
@@ -67,7 +67,7 @@ def held_out_share(
         )
     gained = []
     for test, train in _folds(segments, folds):
-        training, x, y = _split(spectrum, test, train)
+        training, x, y, given = _split(spectrum, test, train)
         try:
             fit = method(training)
         except ValueError as error:
@@ -75,8 +75,16 @@ def held_out_share(
             raise ValueError(f"The method failed {note}: {error}") from error
         if not isinstance(fit, Fit):
             raise ValueError(f"method returned {type(fit).__name__}. It must return a Fit.")
-        gained.append(_gained(spectrum.y or spectrum.x, y, fit.predict(x)))
+        gained.append(_gained(spectrum.y or spectrum.x, y, fit.predict(x, given)))
     return jnp.stack(gained).sum(0)
+
+
+@jax.jit
+def pooled(spectrum: Moments, shares: Array, chosen: Array | bool = True) -> Array:
+    """One share of y's power in the `chosen` frequencies, from a share at each."""
+    widths = jnp.diff(_sampling(spectrum, "pooled").edges)[..., 0]
+    power = (spectrum.y or spectrum.x).variance.sum(-1) * widths * chosen
+    return (power * shares).sum(-1) * reciprocal(power.sum(-1))
 
 
 def _sampling(spectrum: Moments, user: str) -> Sampling:
@@ -107,8 +115,11 @@ def _folds(segments: Segments, folds: int | None) -> list[tuple[np.ndarray, np.n
 
 
 @jax.jit
-def _split(spectrum: Moments, test: Array, train: Array) -> tuple[Moments, Array, Array]:
-    """The training spectrum, and the fold's coefficients as tables of x and of analysed y.
+@precise
+def _split(
+    spectrum: Moments, test: Array, train: Array
+) -> tuple[Moments, Array, Array, Array | None]:
+    """The training spectrum, and the fold's coefficients as tables of x, analysed y and conditions.
 
     Other segments are zeroed and not removed, so that all folds share one compiled program.
     """
@@ -123,13 +134,28 @@ def _split(spectrum: Moments, test: Array, train: Array) -> tuple[Moments, Array
         return block._replace(factor=factor, variance=abs2(factor).sum(-1))
 
     x, y, sampling = spectrum.x, spectrum.y, _sampling(spectrum, "held_out_share")
+    conditions, given = sampling.conditions, None
+    if conditions is not None:
+        known = training(conditions)
+        axes = axes_of(known)
+
+        def relearned(block: Block) -> Block:
+            """With the conditions' slopes from the training segments alone."""
+            parts = map_batch(Block.given, (training(block), known, axes), [x.batch_shape] * 3)
+            return block._replace(
+                factor=block.factor - parts.frame.given_slopes @ conditions.factor
+            )
+
+        x, y = relearned(x), y and relearned(y)
+        sampling = sampling.less(axes.rank * (1 / share - 1))._replace(conditions=known)
+        given = jnp.zeros_like(conditions.factor.mT)  # They are out of the fold's tables already.
     sampling = sampling._replace(
         estimates=jnp.round(sampling.estimates * share),
         dof=sampling.dof * share,
         kernel=None if sampling.kernel is None else sampling.kernel / share,
     )
     trained = dataclasses.replace(spectrum, x=training(x), y=y and training(y), sampling=sampling)
-    return trained, (only(test, x) * x.frame.scale[..., None]).mT, only(test, y or x).mT
+    return trained, (only(test, x) * x.frame.scale[..., None]).mT, only(test, y or x).mT, given
 
 
 @jax.jit

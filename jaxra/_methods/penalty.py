@@ -23,3 +23,10 @@ def penalty_root(penalty: ArrayLike | None, moments: Moments) -> Array | None:
     if jnp.iscomplexobj(matrix) and not jnp.iscomplexobj(factor):
         raise ValueError("penalty is complex, but the moments are real. Pass a real penalty.")
     return cholesky_root("penalty", matrix, factor.dtype, "Add a small multiple of I.")
+
+
+def single_penalty_root(penalty: ArrayLike | None, moments: Moments) -> Array | None:
+    metric = penalty_root(penalty, moments)
+    if metric is not None and metric.ndim > 2:
+        raise ValueError(f"penalty has shape {metric.shape}. Pass one matrix, or use vmap.")
+    return metric

@@ -72,6 +72,12 @@ class Prepared(NamedTuple):
         return self
 
 
+def ridge_at(x: Block, axes: Axes, alpha: Array, relative: bool) -> Ridge:
+    alpha = alpha.astype(x.variance.dtype)
+    unit = abs2(x.factor).sum() / x.n_variables if relative else 1
+    return Ridge(axes, alpha * jnp.where(unit > 0, unit, 1), 1 - alpha)
+
+
 class Problem(NamedTuple):
     """The options that fix the compiled program."""
 
@@ -107,9 +113,7 @@ class Problem(NamedTuple):
         x, y, metric, x_axes, y_axes, link, sampling = prepared
         valid = prepared.valid & (alpha >= 0) & (alpha <= 1)
         valid &= (alpha > 0) | exceeds(sampling, x_axes.rank)
-        alpha = alpha.astype(x.variance.dtype)
-        unit = abs2(x.factor).sum() / x.n_variables if self.relative else 1
-        a, b = alpha * jnp.where(unit > 0, unit, 1), 1 - alpha
+        _, a, b, _ = ridge_at(x, x_axes, alpha, self.relative)
 
         factor = x.factor if metric is None else solve_triangular(metric, x.factor, lower=True)
         found = self.solve(Pair(factor, y.factor, x_axes, y_axes, link), a, b)

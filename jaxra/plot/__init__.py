@@ -2,12 +2,17 @@
 
 Each function draws on `ax`, by default in a new pyplot figure, and returns those axes. `at`
 picks one element of a batch by its index. Names and units are drawn as plain text.
+
+An `Analysis` can stand for a fit, a spectrum or a sweep. Its parts are then chosen by label:
+components from 1, variables by name, and with `at` the nearest frequency.
 """
 
 from jaxra.plot._components import patterns, scree
 from jaxra.plot._frequency import coherence, explained_power, gain, impulse_response, phase
+from jaxra.plot._maps import pattern_map
 from jaxra.plot._style import COLORS
-from jaxra.plot._sweeps import alpha_path, sweep_map
+from jaxra.plot._sweeps import alpha_path, sweep_map, validation
+from jaxra.plot._triplot import triplot
 
 __all__ = [
     "COLORS",
@@ -16,8 +21,11 @@ __all__ = [
     "explained_power",
     "gain",
     "impulse_response",
+    "pattern_map",
     "patterns",
     "phase",
     "scree",
     "sweep_map",
+    "triplot",
+    "validation",
 ]

@@ -11,10 +11,11 @@ from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape
 from jaxra._inference.segments import chance_share
+from jaxra._labelled.analysis import Analysis
 from jaxra._methods.spectral.arguments import frequencies_of, outer_batches, require_same_units
 from jaxra._methods.spectral.coherence import coherence as coherence_of
 from jaxra._methods.spectral.lags import LagFilter
-from jaxra.plot import _style
+from jaxra.plot import _labelled, _style
 from jaxra.plot._style import COLORS, At, Components, Which
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ FEW_BANDS = 16
 
 
 def explained_power(
-    spectrum: Moments,
-    fit: Fit,
+    spectrum: Moments | Analysis,
+    fit: Fit | None = None,
     components: Components = None,
     *,
     block: Which = "y",
@@ -39,6 +40,11 @@ def explained_power(
     With `share`, those are shares of the total, and an estimated spectrum of y also gets the line
     of `chance_share`. `components` holds indices from 0, by default the first six.
     """
+    if isinstance(spectrum, Analysis):
+        components = _labelled.indices(spectrum, components)
+        fit, (spectrum, unit) = _own_fit(spectrum, fit), _labelled.spectrum(spectrum)
+    _style.require(fit, Fit, "explained_power")
+    assert fit is not None
     batch = np.broadcast_shapes(*outer_batches(spectrum, fit, "plot.explained_power"))
     pick = functools.partial(_pick, batch, at)
 
@@ -68,26 +74,26 @@ def explained_power(
 
 
 def coherence(
-    spectrum: Moments,
+    spectrum: Moments | Analysis,
     *,
-    y: int = 0,
-    x: int = 0,
+    y: Any = None,
+    x: Any = None,
     unit: str = "unit time",
     at: At = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """The squared coherence of one y variable and one x variable, given by their indices."""
+    """The squared coherence of one y variable and one x variable, by default the first."""
     ax = _pair(spectrum, None, "squared", (y, x), unit, at, ax)
     ax.set(ylim=(0, 1.04), ylabel="Squared coherence")
     return ax
 
 
 def gain(
-    spectrum: Moments,
+    spectrum: Moments | Analysis,
     fit: Fit | None = None,
     *,
-    y: int = 0,
-    x: int = 0,
+    y: Any = None,
+    x: Any = None,
     unit: str = "unit time",
     at: At = (),
     ax: Axes | None = None,
@@ -99,11 +105,11 @@ def gain(
 
 
 def phase(
-    spectrum: Moments,
+    spectrum: Moments | Analysis,
     fit: Fit | None = None,
     *,
-    y: int = 0,
-    x: int = 0,
+    y: Any = None,
+    x: Any = None,
     unit: str = "unit time",
     at: At = (),
     ax: Axes | None = None,
@@ -133,19 +139,27 @@ def impulse_response(
 
 
 def _pair(
-    spectrum: Moments,
+    spectrum: Moments | Analysis,
     fit: Fit | None,
     name: str,
-    pair: tuple[int, int],
+    pair: tuple[Any, Any],
     unit: str,
     at: At,
     ax: Axes | None,
     **style: Any,
 ) -> Axes:
     """Draw a field of the fit, or of `Coherence`, for one y variable and one x variable."""
-    frequencies_of(spectrum, "This plot")
-    y = _style.position("y", pair[0], (spectrum.y or spectrum.x).n_variables)
-    x = _style.position("x", pair[1], spectrum.x.n_variables)
+    if isinstance(spectrum, Analysis):
+        y, y_name = _labelled.variable(spectrum, "y", pair[0])
+        x, x_name = _labelled.variable(spectrum, "x", pair[1])
+        fit = None if name == "squared" else _own_fit(spectrum, fit)
+        label, (spectrum, unit) = f"{y_name} on {x_name}", _labelled.spectrum(spectrum)
+    else:
+        frequencies_of(spectrum, "This plot")
+        y, x = (0 if index is None else index for index in pair)
+        y = _style.position("y", y, (spectrum.y or spectrum.x).n_variables)
+        x = _style.position("x", x, spectrum.x.n_variables)
+        label = f"y {y + 1}, x {x + 1}"
     batch = spectrum.batch_shape[:-1]
     if fit is not None:
         batch = np.broadcast_shapes(*outer_batches(spectrum, fit, "This plot"))
@@ -154,11 +168,17 @@ def _pair(
     edges = spectrum.sampling and _pick(batch, at, spectrum.sampling.edges, 2)
 
     ax = _style.canvas(ax)
-    style |= {"color": _style.color(len(ax.lines)), "label": f"y {y + 1}, x {x + 1}"}
+    style |= {"color": _style.color(len(ax.lines)), "label": _style.entry(label)}
     _curve(ax, frequencies, edges, values, **style)
     _style.frequency_axis(ax, frequencies, unit)
-    ax.legend()
+    _style.plain_legend(ax)
     return ax
+
+
+def _own_fit(result: Analysis, fit: Any) -> Fit:
+    if fit is not None:
+        raise ValueError("An Analysis has its own fit. Pass the other arguments by name.")
+    return result.fit
 
 
 def _pick(batch: Shape, at: At, values: Any, axes: int = 1) -> np.ndarray:

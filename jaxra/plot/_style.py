@@ -44,7 +44,7 @@ def field(result: Any, template: str, block: Which) -> Any:
     return getattr(result, template.format(block))
 
 
-def element(values: Any, batch: Shape, at: At) -> np.ndarray:
+def element(values: Any, batch: Shape, at: Any) -> np.ndarray:
     """One element of the leading `batch` axes."""
     index = at if isinstance(at, tuple) else (at,)
     if len(index) != len(batch) or not all(
@@ -81,3 +81,13 @@ def frequency_axis(ax: Axes, frequencies: np.ndarray, unit: str) -> None:
 
 def whole_numbers(ax: Axes) -> None:
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+
+
+def entry(name: Any) -> str:
+    """A legend passes over labels that start with an underscore."""
+    return f" {name}" if str(name).startswith("_") else str(name)
+
+
+def plain_legend(ax: Axes, **style: Any) -> None:
+    for text in ax.legend(**style).get_texts():
+        text.set_parse_math(False)

@@ -73,7 +73,8 @@ def frequency_test(
     """Test, at each frequency, whether x explains more of y's power than chance would.
 
     Each surrogate of y goes through the same estimator and fit, so the test allows for overlap,
-    tapers, bands and regularisation. Each trial gets a surrogate of its own.
+    tapers, bands and regularisation. Each trial gets a surrogate of its own. With `given`, the
+    surrogates are of x, so that y keeps its link to the conditions.
 
     Parameters
     ----------
@@ -87,7 +88,7 @@ def frequency_test(
     scheme, n_permutations, chunk_size, progress
         As in `permutation_test`.
     estimator, options
-        `welch` or `multitaper`, and its options, such as `fs`.
+        `welch` or `multitaper`, and its options, such as `fs` and `given`.
     """
     checks.option("scheme", scheme, ("phase", "shift"))
     rearranger = Scheme(scheme, checks.single("key", checks.random_key(key)))
@@ -99,14 +100,18 @@ def frequency_test(
     in_band = _band(spectrum.frequencies, low, high)
     share = _statistic(spectrum, method, x_rank)
     observed = share(spectrum)
+    tables: dict[str, Any] = {"x": x, "y": y}
+    name = "y" if sampling.conditions is None else "x"
+    moved = tables[name]
     # Trials of different lengths come as a list.
-    listed = isinstance(y, list | tuple) and len(sampling.segments.trials) == len(y)
-    pieces = [checks.numbers("y", part) for part in (y if listed else [y])]  # type: ignore[union-attr]
+    listed = isinstance(moved, list | tuple) and len(sampling.segments.trials) == len(moved)
+    pieces = [checks.numbers(name, part) for part in (moved if listed else [moved])]
     series = lax.stop_gradient([jnp.asarray(piece, float) for piece in pieces])
 
     def one(number: Array) -> Array:
         surrogates = _surrogates(rearranger, number, series)
-        return share(estimator(x, surrogates if listed else surrogates[0], **options))
+        both = tables | {name: surrogates if listed else surrogates[0]}
+        return share(estimator(*both.values(), **options))
 
     at_once = chunk_length(chunk_size, factor.nbytes)
     with Chunks((spectrum, rearranger), total, "surrogate", progress) as chunks:
@@ -138,7 +143,15 @@ def _statistic(
         remedies = "pass x_rank=", "pass a method= that has alpha > 0"
         require_estimates(spectrum.sampling, axes.rank, "regression", "x_rank", *remedies)
         allowed = exceeds(spectrum.sampling, axes.rank)
-        return lambda each: _regression(x, responses(each, "frequency_test"), axes, allowed)
+
+        def regression(each: Moments) -> Array:
+            y = responses(each, "frequency_test")
+            if each.sampling is None or each.sampling.conditions is None:
+                return _regression(x, y, axes, allowed)
+            moved = each.truncated(x_rank).x
+            return _regression(moved, y, axes_of(moved), allowed)
+
+        return regression
     if not callable(method):
         raise ValueError("method must be a function, such as lambda m: jaxra.rda(m, 2).")
     return lambda each: method(each.truncated(x_rank)).explained_y[..., -1]

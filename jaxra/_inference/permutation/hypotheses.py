@@ -105,6 +105,15 @@ def of_axis(k: Array, fit: Fit, x: Span, given: Span | None, table: Array) -> Hy
     )
 
 
+def rearranged(scheme: Scheme, number: Array, columns: Array, conditions: Array | None) -> Array:
+    if scheme.name != "free" and conditions is not None:
+        # The conditions took their chance share of a series, and will take it again from the
+        # surrogate. Unless another surrogate's share is put back first, the null is too narrow.
+        spare = scheme.rearrange(number + SPARE_NUMBERS, columns)
+        columns += conditions @ (conditions.T @ spare)
+    return scheme.rearrange(number, columns)
+
+
 @functools.partial(jax.jit, static_argnums=3)
 @precise
 def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: bool) -> Array:
@@ -112,13 +121,7 @@ def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: b
     _, _, columns, conditions, others = lax.stop_gradient(hypothesis)
 
     def ratio(number: Array) -> Array:
-        source = columns
-        if scheme.name != "free" and conditions.basis is not None:
-            # The conditions took their chance share of a series, and will take it again from the
-            # surrogate. Unless another surrogate's share is put back first, the null is too narrow.
-            spare = scheme.rearrange(number + SPARE_NUMBERS, columns)
-            source += conditions.basis @ (conditions.basis.T @ spare)
-        moved = scheme.rearrange(number, source)
+        moved = rearranged(scheme, number, columns, conditions.basis)
         found = conditions.explained_by(moved)
         explained = jnp.vdot(found, found)
         total = abs2((others or conditions).y).sum()

@@ -12,7 +12,7 @@ from jaxra._core.moments import Moments, checked_rank, responses, truncate_each
 from jaxra._core.samples import Rows, Sample
 from jaxra._inference.validation.errors import squared_departures, squared_errors
 from jaxra._inference.validation.folds import Folds
-from jaxra._methods.penalty import penalty_root
+from jaxra._methods.penalty import single_penalty_root
 from jaxra._methods.problem import Prepared, Problem
 
 
@@ -59,9 +59,7 @@ class Job(NamedTuple):
     ) -> "Job":
         whole = Moments(*sample.blocks(keep_samples=True))
         problem = Problem.checked(user, whole, n_components, variant, relative)
-        metric = penalty_root(penalty, whole)
-        if metric is not None and metric.ndim > 2:
-            raise ValueError(f"penalty has shape {metric.shape}. Pass one matrix, or use vmap.")
+        metric = single_penalty_root(penalty, whole)
         if np.ndim(x_rank) > 1 or np.size(x_rank) == 0:
             raise ValueError(
                 f"x_rank has shape {np.shape(x_rank)}. Pass a rank, or a list of them."

@@ -40,6 +40,8 @@ class Tuned:
     nested_score
         The score of the whole procedure, on rows that had no part in choosing α. None unless
         asked for.
+    nested_gains
+        By how much the first 1, 2, … components raise that score above the conditions' alone.
     fit
         To all the rows.
     """
@@ -49,6 +51,7 @@ class Tuned:
     x_rank: Array | None
     score: Array
     nested_score: Array | None
+    nested_gains: Array | None
     fit: Fit
 
     def __repr__(self) -> str:
@@ -110,12 +113,14 @@ def tune_alpha(
         # Where the score is NaN, so is α, and so the fit.
         alpha = jnp.where(jnp.isnan(scores[best]), jnp.nan, jax.nn.sigmoid(odds[best]))
         moments = job.truncated(Moments(*sample.blocks()), best)
+        nested = None if outer is None else _nested_scores(*outer)
         return Tuned(
             alpha=alpha,
             relative=True,
             x_rank=None if job.x_ranks is None else jnp.take(job.x_ranks.ravel(), best),
             score=scores[best],
-            nested_score=None if outer is None else _nested_score(*outer),
+            nested_score=None if nested is None else nested[-1],
+            nested_gains=None if nested is None else nested[1:] - nested[0],
             fit=crpls(
                 moments, n_components, alpha=alpha, variant=variant, relative=True, penalty=penalty
             ),
@@ -138,7 +143,7 @@ class _Tuner(NamedTuple):
         """The best log-odds, its score, and what the nested score needs, with a first axis."""
         held = self.hold(self.job.folds, rank[0])
         odds = self.search(held).odds
-        score = skill(self.errors(held, odds).sum(), held.departures.sum())
+        score = skill(self.errors(held, odds)[:, -1].sum(), held.departures.sum())
 
         def without(place: Array, _: int) -> tuple[Array, Array, Array]:
             assert inner is not None
@@ -158,7 +163,7 @@ class _Tuner(NamedTuple):
         return self.chunks.map(each, folds.size, self.grid.elements_at_once)
 
     def errors(self, held: Held, odds: Array) -> Array:
-        """Each fold's, at one point. A whole batch of it reuses the search's program."""
+        """As (folds, 1 + components). A whole batch of one point reuses the search's program."""
         job, batch = self.job, jnp.full(search.BATCH, odds)
         return _errors(job.problem, self.grid, (job.sample, job.metric, held), batch)[0][:, 0]
 
@@ -175,7 +180,7 @@ class _Tuner(NamedTuple):
 @functools.partial(jax.jit, static_argnums=(0, 1))
 @precise
 def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Array, Array]:
-    """With all the components: the errors as (folds, points), and the score of each point."""
+    """The errors as (folds, points, 1 + components), and each point's score with them all."""
     sample, metric, held = data
 
     def prepare(folds: Array) -> Held:
@@ -183,11 +188,11 @@ def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Arr
         return chosen._replace(prepared=chosen.prepared._replace(metric=metric))
 
     def fit(chosen: Held, points: Array) -> Array:
-        return chosen.errors(problem, sample, jax.nn.sigmoid(odds[points]))[:, :, -1].sum(-1)
+        return chosen.errors(problem, sample, jax.nn.sigmoid(odds[points])).sum(-1)
 
     with Chunks(data, grid.size, "fit", False) as chunks:
         errors = grid.map(chunks, prepare, fit)
-    return errors, skill(errors.sum(0), held.departures.sum()).astype(float)
+    return errors, skill(errors[..., -1].sum(0), held.departures.sum()).astype(float)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -199,7 +204,7 @@ def _with_slope(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple
 
 
 @jax.jit
-def _nested_score(inner_scores: Array, errors: Array, departures: Array) -> Array:
-    """Each is (ranks, folds). Every fold takes the rank that did best without it."""
-    chosen = jnp.take_along_axis(errors, inner_scores.argmax(0, keepdims=True), axis=0)
-    return skill(chosen.sum(), departures[0].sum())
+def _nested_scores(inner_scores: Array, errors: Array, departures: Array) -> Array:
+    """Each starts with (ranks, folds). Every fold takes the rank that did best without it."""
+    chosen = jnp.take_along_axis(errors, inner_scores.argmax(0)[None, :, None], axis=0)
+    return skill(chosen.sum((0, 1)), departures[0].sum())

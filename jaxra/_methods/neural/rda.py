@@ -75,8 +75,8 @@ class _Settings(NamedTuple):
 
 
 def neural_rda(
-    x: ArrayLike,
-    y: ArrayLike,
+    x: ArrayLike | Moments,
+    y: ArrayLike | None,
     n_components: int,
     *,
     key: Array,
@@ -105,7 +105,7 @@ def neural_rda(
     Parameters
     ----------
     x, y, standardize, center, given, dtype
-        As in `Moments.from_data`.
+        As in `Moments.from_data`. Or x is `Moments`, such as a spectrum, and y is None.
     training
         "joint" trains all components at once. That finds their subspace, and so RDA's
         predictions, but not the single components.
@@ -124,10 +124,15 @@ def neural_rda(
     tolerance
         The largest angle to RDA, in degrees, that counts as converged.
     """
-    if y is None:
+    if isinstance(x, Moments):
+        if any(unused is not None for unused in (y, given, dtype)) or standardize or not center:
+            raise ValueError("x is Moments, so y and the options of from_data have no use.")
+        moments = x
+    elif y is None:
         raise ValueError("y is None. Pass the responses.")
-    sample = Sample.checked(x, y, given, center, standardize, dtype)
-    moments = Moments(*sample.blocks(keep_samples=True))
+    else:
+        sample = Sample.checked(x, y, given, center, standardize, dtype)
+        moments = Moments(*sample.blocks(keep_samples=True))
     count = Problem.checked("neural_rda", moments, n_components).n_components
     checks.option("training", training, tuple(_STAGES))
     schedule = _schedule(steps, batch_size, optimizer, moments.x.factor.shape[-1])
@@ -151,7 +156,7 @@ def neural_rda(
     checks.common_batch({"x and y": moments.batch_shape} | {k: v.shape for k, v in arrays.items()})
     settings = _Settings(*map(arrays.get, _Settings._fields))  # type: ignore[arg-type]
 
-    prepared = Prepared.of(moments)
+    prepared = Prepared.of(moments).require_estimates("neural_rda")
     found, history = _train(prepared, settings, count, training, schedule)
     checks.warn_unless(
         history.converged,

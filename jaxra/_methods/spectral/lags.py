@@ -70,6 +70,7 @@ def lag_filter(spectrum: Moments, fit: Fit) -> LagFilter:
 
     The spectrum needs every Fourier frequency: an estimate without `bands=`, or a model's at
     `numpy.linspace(0, 0.5, n)`. Delays should be well under a segment, or a model's n steps.
+    The filter of a partial spectrum takes x's columns and then those of the conditions.
     """
     outer_batches(spectrum, fit, "lag_filter")
     frequencies, sampling = frequencies_of(spectrum, "lag_filter"), spectrum.sampling
@@ -83,19 +84,26 @@ def lag_filter(spectrum: Moments, fit: Fit) -> LagFilter:
     complete = ~(jnp.abs(frequencies / spacing - bins) > 8 * count * epsilon(frequencies)).any()
     checks.require(complete, "The spectrum is not on a grid of Fourier frequencies", remedy)
 
-    result, real = _invert(fit, complete, length, sampling is not None)
+    conditions = sampling and sampling.conditions and sampling.conditions.frame.level
+    result, real = _invert(fit, conditions, complete, length, sampling is not None)
     checks.require(real, "The spectrum is of complex series", "A filter needs a real model.")
     return result
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(jax.jit, static_argnums=(3, 4))
 @precise
-def _invert(fit: Fit, valid: Array, length: int, estimated: bool) -> tuple[LagFilter, Array]:
+def _invert(
+    fit: Fit, given_level: Array | None, valid: Array, length: int, estimated: bool
+) -> tuple[LagFilter, Array]:
     def mean(frame: Frame) -> Array:
         return frame.mean[0].real if frame.level is None else frame.level[0]
 
-    def invert(fit: Fit) -> tuple[LagFilter, Array]:
-        transfer = fit.coefficients
+    def invert(fit: Fit, given_level: Array | None) -> tuple[LagFilter, Array]:
+        transfer, x_mean = fit.coefficients, mean(fit._x_frame)
+        if given_level is not None:
+            direct = fit._y_frame.given_slopes - transfer @ fit._x_frame.given_slopes
+            transfer = jnp.concatenate([transfer, direct], axis=-1)
+            x_mean = jnp.concatenate([x_mean, given_level[0]])
         real = ~(jnp.abs(transfer[0].imag).max() > 1e-2 * jnp.abs(transfer).max())
         if estimated:
             # Detrending took the lowest frequencies out, so the coefficients at zero never met
@@ -104,10 +112,11 @@ def _invert(fit: Fit, valid: Array, length: int, estimated: bool) -> tuple[LagFi
         lags, shares = _lag_window(length, estimated)
         periodic = jnp.fft.irfft(transfer, length, axis=0)
         coefficients = periodic[lags % length] * shares[:, None, None].astype(periodic.dtype)
-        result = LagFilter(coefficients, mean(fit._x_frame), mean(fit._y_frame))
+        result = LagFilter(coefficients, x_mean, mean(fit._y_frame))
         return nan_unless(valid & real & all_finite(result), result), real
 
-    return map_batch(invert, [fit], [fit.batch_shape[:-1]])
+    batches = fit.batch_shape[:-1], () if given_level is None else given_level.shape[:-2]
+    return map_batch(invert, (fit, given_level), batches)
 
 
 def _lag_window(length: int, smooth: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -33,6 +33,7 @@ def welch(
     detrend: Detrend = "constant",
     trials: bool = False,
     bands: BandOption = None,
+    given: Series | None = None,
     dtype: DTypeLike | None = None,
 ) -> Moments:
     """Cross-spectral densities, averaged over overlapping segments (Welch, 1967).
@@ -61,10 +62,13 @@ def welch(
     bands
         Average over frequencies too: this many neighbours at a time, from the first above zero,
         or those with low ≤ f < high for each of these (low, high) pairs, in a list or a dict.
+    given
+        Series to regress out of both blocks at each frequency, for partial spectra. Explained
+        shares remain shares of the power before that.
     dtype
         float32 for single precision. The default is float64, whatever the series' type.
     """
-    recording = Recording.checked(x, y, trials)
+    recording = Recording.checked(x, y, given, trials)
     if isinstance(window, str | tuple):
         length = SEGMENT_LENGTH if segment_length is None else segment_length
         segments = recording.segments(length, overlap)
@@ -92,6 +96,7 @@ def multitaper(
     detrend: Detrend = "constant",
     trials: bool = False,
     bands: BandOption = None,
+    given: Series | None = None,
     dtype: DTypeLike | None = None,
 ) -> Moments:
     """Cross-spectral densities, averaged with equal weights over Slepian tapers (Thomson, 1982).
@@ -107,7 +112,7 @@ def multitaper(
     n_tapers
         By default 2 NW − 1. Later ones leak power from other frequencies.
     """
-    recording = Recording.checked(x, y, trials)
+    recording = Recording.checked(x, y, given, trials)
     length = min(recording.trials) if segment_length is None else segment_length
     segments = recording.segments(length, overlap)
     tapers = dpss(segments.length, time_bandwidth, n_tapers)

@@ -1,5 +1,6 @@
 """From series to their tapered Fourier coefficients, which are the spectrum's square root."""
 
+import dataclasses
 import functools
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxra._core import overlap
-from jaxra._core.block import Block
+from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import epsilon, norm, precise, unit_columns
 from jaxra._core.moments import Moments
 from jaxra._core.sampling import Sampling, Segments
@@ -48,10 +49,22 @@ def estimate(
         found = {k: block(table, rounding[k]) for k, table in zip(tables, each, strict=True)}
         x, y = (found[name][0] if name in found else None for name in "xy")
         moments = Moments(x, y, frequencies, sampling)  # type: ignore[arg-type]
+        if "given" in found:
+            moments = _partial(moments, sampling, found["given"][0])
         valid = (fs > 0) & jnp.isfinite(fs) & tapers.any()
         return nan_unless(valid, moments), {name: ok for name, (_, ok) in found.items()}
 
     return map_batch(spectrum, [*tables.values()], [t.shape[:-2] for t in tables.values()])
+
+
+def _partial(spectrum: Moments, sampling: Sampling, conditions: Block) -> Moments:
+    """Each frequency has slopes of its own, so the conditions may act with any delay."""
+    axes = axes_of(conditions)
+    rest = functools.partial(jax.vmap(Block.given), conditions=conditions, axes=axes)
+    x, y = rest(spectrum.x), spectrum.y and rest(spectrum.y)
+    sampling = sampling.less(axes.rank)._replace(conditions=conditions)
+    partial = dataclasses.replace(spectrum, x=x, y=y, sampling=sampling)
+    return nan_unless(all_finite(conditions), partial)
 
 
 def _coefficients(

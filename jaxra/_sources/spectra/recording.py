@@ -24,9 +24,9 @@ class Recording(NamedTuple):
     trials: tuple[int, ...]
 
     @classmethod
-    def checked(cls, x: Any, y: Any, trials: bool) -> "Recording":
+    def checked(cls, x: Any, y: Any, given: Any, trials: bool) -> "Recording":
         checks.option("trials", trials, (False, True))
-        passed = {"x": x} if y is None else {"x": x, "y": y}
+        passed = {"x": x} | {k: v for k, v in [("y", y), ("given", given)] if v is not None}
         tables, rounding, lengths = {}, {}, {}
         for name, value in passed.items():
             tables[name], rounding[name], lengths[name] = _read(name, value, trials)

@@ -1,0 +1,125 @@
+"""A permutation test for PLS and CR-PLS, which unlike RDA's also suits wide predictors."""
+
+import functools
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._core import checks
+from jaxra._core.block import Block, axes_of
+from jaxra._core.linalg.axes import Axes
+from jaxra._core.linalg.basics import abs2, outside, precise, reciprocal, root
+from jaxra._core.moments import Moments, responses
+from jaxra._core.samples import Sample
+from jaxra._core.trees import all_finite, describe, nan_unless, record
+from jaxra._inference.permutation.hypotheses import rearranged, samples_by_variables
+from jaxra._inference.permutation.schemes import Scheme, SchemeName, p_value
+from jaxra._inference.spans import real_blocks
+from jaxra._methods.penalty import single_penalty_root
+from jaxra._methods.problem import ridge_at
+
+
+@record
+class TraceTest:
+    """Of all the components together.
+
+    Attributes
+    ----------
+    statistic
+        The sum of all of CR-PLS's eigenvalues. For PLS it is the total squared covariance.
+    p_value
+        The share of the rearrangements, the data's own included, whose sum is at least as large.
+    null
+        The sum for each rearrangement, on a further last axis.
+    """
+
+    statistic: Array
+    p_value: Array
+    null: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "statistic p_value")
+
+
+def trace_test(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    key: Array,
+    alpha: ArrayLike,
+    relative: bool = False,
+    penalty: ArrayLike | None = None,
+    given: ArrayLike | None = None,
+    n_permutations: int = 999,
+    scheme: SchemeName = "free",
+    strata: ArrayLike | None = None,
+    standardize: bool | Literal["x", "y"] = False,
+    x_rank: int | None = None,
+    y_rank: int | None = None,
+    chunk_size: int | None = None,
+    progress: bool | None = None,
+) -> TraceTest:
+    """Test whether x and y are linked, by tr P⁻¹ Sxy Syx with `crpls`'s P = αI + (1 − α) Sxx.
+
+    At α = 1 this is the test of the RV coefficient. α must be chosen without looking at y: one
+    that was tuned on these rows makes the p-value too small. The other options are those of `crpls`
+    and `permutation_test`.
+    """
+    sample = Sample.checked(x, y, given, standardize=standardize)
+    alpha = checks.single("alpha", checks.fraction("alpha", alpha)).astype(float)
+    checks.option("relative", relative, (False, True))
+    rearranger = Scheme.checked(scheme, key, sample.n_rows, strata, None)
+    total = checks.count("n_permutations", n_permutations)
+
+    def test(sample: Sample) -> TraceTest:
+        conditions = real_blocks(sample, "trace_test").get("given")
+        basis = conditions and axes_of(conditions).w
+        moments = Moments(*sample.blocks(keep_samples=True)).truncated(x_rank, y_rank)
+        axes = axes_of(moments.x, single_penalty_root(penalty, moments))
+        y = responses(moments, "trace_test")
+        observed, columns, table = _pose(moments.x, y, axes, alpha, bool(relative))
+
+        with Chunks((sample, rearranger, columns), total, "permutation", progress) as chunks:
+
+            def some(numbers: Array, size: int) -> Array:
+                return chunks.done(_null(columns, table, basis, rearranger, numbers), size)
+
+            each = 8 * (2 * len(table) + table.shape[1]) * columns.shape[1]
+            null = chunks.map(some, total, chunk_length(chunk_size, each))
+        return TraceTest(observed, _p_value(observed, null), null)
+
+    return sample.map(test)
+
+
+_p_value = jax.jit(p_value)
+
+
+@functools.partial(jax.jit, static_argnums=4)
+@precise
+def _pose(x: Block, y: Block, axes: Axes, alpha: Array, relative: bool) -> tuple[Array, ...]:
+    """The trace, and two tables of samples whose product has that as its squared norm."""
+    ridge = ridge_at(x, axes, alpha, relative)
+    trace = jnp.vdot(ridge.regress(y.factor.T)[1], y.factor.T)
+    columns = axes.w * (axes.singular_values * root(reciprocal(ridge.diagonal)))[None, :]
+    valid = all_finite((x, y, axes.core)) & (alpha >= 0) & (alpha <= 1)
+    return nan_unless(valid, (trace, lax.stop_gradient(columns), samples_by_variables(y)))
+
+
+@jax.jit
+@precise
+def _null(
+    columns: Array, y: Array, conditions: Array | None, scheme: Scheme, numbers: Array
+) -> Array:
+    conditions = lax.stop_gradient(conditions)
+
+    def trace(number: Array) -> Array:
+        moved = rearranged(scheme, number, columns, conditions)
+        # What falls on the conditions cannot meet y, so the rest gets the columns' whole size.
+        free = moved if conditions is None else outside(conditions, moved)
+        return abs2(free.T @ y).sum() * abs2(columns).sum() * reciprocal(abs2(free).sum())
+
+    return jax.vmap(trace)(numbers)

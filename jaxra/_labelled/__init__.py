@@ -1,0 +1,1 @@
+"""pandas and xarray in, and labelled results out."""

@@ -1,0 +1,164 @@
+"""How a table's columns become numbers: the levels of its factors, and their contrasts."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxra._extras import contrasts, formulaic, pd
+from jaxra._labelled.columns import as_numbers, levels_of
+from jaxra._labelled.formula import Term
+from jaxra._labelled.names import quoted, some, suggestion
+
+
+class Coding(NamedTuple):
+    """A column's part in a term."""
+
+    column: Hashable
+    contrasts: np.ndarray | None  # (levels, variables), or None for numbers
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """It holds all that new rows need, so their numbers do not depend on formulaic's version."""
+
+    levels: dict[Hashable, pd.Index]
+    products: list[list[Coding]] | None  # None if the variables are simply the columns
+    variables: pd.Index
+    terms: pd.Index  # that of each variable
+    is_series: bool
+
+    @classmethod
+    def of(
+        cls, table: str, frame: pd.DataFrame, terms: Sequence[Term] | None, is_series: bool
+    ) -> Design:
+        """With no `terms`, each column is one."""
+        found = {name: levels_of(table, column) for name, column in frame.items()}
+        levels = {name: each for name, each in found.items() if each is not None}
+        if not levels and terms is None:
+            return cls.of_numbers(frame, is_series)
+        terms = terms or [(name,) for name in frame.columns]
+        products, variables = [], []
+        owners: list[Hashable] = []
+        for term, parts in zip(terms, _expansions(terms, levels), strict=True):
+            for part in parts:
+                codings, names = zip(
+                    *(_coding(frame[name], levels.get(name), reduced) for name, reduced in part),
+                    strict=True,
+                )
+                products.append(list(codings))
+                variables += functools.reduce(_paired_names, names)
+            owners += [_joined(term)] * (len(variables) - len(owners))
+        index = pd.Index(variables, tupleize_cols=False)
+        if index.has_duplicates:
+            raise ValueError(
+                f"{table}'s contrasts would repeat the names {some(index[index.duplicated()])}. "
+                "Rename those columns."
+            )
+        return cls(levels, products, index, pd.Index(owners, tupleize_cols=False), is_series)
+
+    @classmethod
+    def of_numbers(cls, frame: pd.DataFrame, is_series: bool) -> Design:
+        return cls({}, None, frame.columns, frame.columns.to_flat_index(), is_series)
+
+    @property
+    def columns(self) -> list[Hashable]:
+        """Those that it reads."""
+        if self.products is None:
+            return list(self.variables)
+        return list(dict.fromkeys(part.column for product in self.products for part in product))
+
+    def numbers(self, table: str, frame: pd.DataFrame) -> np.ndarray:
+        if self.products is None:
+            return as_numbers(table, frame[self.columns])
+        codes = self.codes(table, frame)
+
+        def coded(part: Coding) -> np.ndarray:
+            if part.contrasts is None:
+                return as_numbers(table, frame[[part.column]])
+            return part.contrasts[codes[part.column]]
+
+        return np.hstack([functools.reduce(_paired, map(coded, each)) for each in self.products])
+
+    def codes(self, table: str, frame: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+        """The number of each row's level, for each factor."""
+        codes = {}
+        for name, levels in self.levels.items():
+            numbers = {level: number for number, level in enumerate(levels)}
+            values = frame[name].astype(object)
+            if unseen := [level for level in values.unique() if level not in numbers]:
+                raise ValueError(
+                    f"{table}'s column {quoted(name)} has {some(unseen)}, which the fit has not "
+                    f"seen. {suggestion(unseen[0], levels)}"
+                )
+            codes[name] = np.array([numbers[level] for level in values])
+        return codes
+
+    def precision(self, frame: pd.DataFrame) -> np.ndarray:
+        """The bytes of the coarsest floats that went into each variable."""
+        sizes = {name: float_size(dtype) for name, dtype in frame.dtypes.items()}
+        if self.products is None:
+            return np.array([sizes[name] for name in self.variables], np.int8)
+        widths = [
+            np.prod([part.contrasts.shape[1] for part in each if part.contrasts is not None])
+            for each in self.products
+        ]
+        least = [min(sizes[part.column] for part in each) for each in self.products]
+        return np.repeat(least, np.array(widths, int)).astype(np.int8)
+
+
+def float_size(dtype: np.dtype) -> int:
+    dtype = getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype))
+    return min(np.finfo(dtype).bits // 8, 8) if dtype.kind in "fc" else 8
+
+
+def _expansions(
+    terms: Sequence[Term], levels: dict[Hashable, pd.Index]
+) -> list[list[list[tuple[Hashable, bool]]]]:
+    """For each term, products of columns, and whether each loses a level to the terms before it."""
+    if not any(name in levels for term in terms if len(term) > 1 for name in term):
+        return [[[(name, True) for name in term]] for term in terms]
+    # Formulaic evaluates its formula as Python, so it sees stand-ins, and no text of the user's.
+    names = list(dict.fromkeys(name for term in terms for name in term))
+    aliases = {name: f"v{number}" for number, name in enumerate(names)}
+    example = {aliases[k]: pd.Categorical(["a", "b"]) if k in levels else [0.0, 1.0] for k in names}
+    formula = " + ".join(":".join(aliases[name] for name in term) for term in terms)
+    structure = formulaic.model_matrix(
+        formula, pd.DataFrame(example), context={}
+    ).model_spec.structure
+    return [
+        [
+            [(names[int(each.factor.expr[1:])], each.reduced) for each in product.factors]
+            for product in term.scoped_terms
+        ]
+        for term in structure[1:]  # The first is the intercept.
+    ]
+
+
+def _coding(column: pd.Series, levels: pd.Index | None, reduced: bool) -> tuple[Coding, list]:
+    """As in R: differences from the first level, or polynomials for an ordered factor."""
+    if levels is None:
+        return Coding(column.name, None), [column.name]
+    # A single level stays, as a constant, so that it is named among the aliased variables.
+    reduced = reduced and len(levels) > 1
+    polynomial = reduced and getattr(column.dtype, "ordered", False)
+    kind = contrasts.PolyContrasts() if polynomial else contrasts.TreatmentContrasts()
+    matrix = kind.get_coding_matrix(list(range(len(levels))), reduced)
+    suffixes = matrix.columns if polynomial else [f"[{levels[i]}]" for i in matrix.columns]
+    return Coding(column.name, matrix.to_numpy(float)), [f"{column.name}{s}" for s in suffixes]
+
+
+def _paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return (second[:, :, None] * first[:, None, :]).reshape(len(first), -1)
+
+
+def _paired_names(first: list, second: list) -> list:
+    return [f"{a}:{b}" for b in second for a in first]
+
+
+def _joined(term: Term) -> Hashable:
+    return term[0] if len(term) == 1 else ":".join(map(str, term))

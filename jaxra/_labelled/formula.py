@@ -1,0 +1,62 @@
+"""Formulas of column names, +, : and *. Names are looked up, and nothing is evaluated."""
+
+import itertools
+import re
+from collections.abc import Hashable, Sequence
+
+from jaxra._labelled.names import quoted, suggestion
+
+Term = tuple[Hashable, ...]
+
+TOKEN = re.compile(r"\s*(?:`(?P<exact>(?:[^`]|``)+)`\s*|(?P<bare>[^+:*]*))(?P<sign>[+:*]|\Z)")
+GRAMMAR = (
+    "A formula has only column names, +, : and *. Put a name that holds one of those signs in "
+    "backticks, and pass conditions as given=."
+)
+
+
+def terms_of(formula: str, columns: Sequence[Hashable], argument: str = "formula") -> list[Term]:
+    """Main effects first and then interactions, as in R."""
+    if not isinstance(formula, str):
+        raise ValueError(f"{argument} must be text, such as 'a + b*c'. {GRAMMAR}")
+    # A sum of products of interactions.
+    summands: list[list[list[Hashable]]] = [[[]]]
+    for name, sign in _tokens(formula):
+        summands[-1][-1].append(_column(name, columns, f"{argument}={formula!r}"))
+        if sign == "*":
+            summands[-1].append([])
+        elif sign == "+":
+            summands.append([[]])
+    terms: dict[frozenset, Term] = {}
+    for term in itertools.chain.from_iterable(map(_crossed, summands)):
+        terms.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
+    return sorted(terms.values(), key=len)
+
+
+def _tokens(formula: str) -> list[tuple[str, str]]:
+    tokens = []
+    for token in TOKEN.finditer(formula):
+        name = token["exact"].replace("``", "`") if token["exact"] else token["bare"].strip()
+        tokens.append((name, token["sign"]))
+        if not token["sign"]:
+            break
+    return tokens
+
+
+def _crossed(factors: list[list[Hashable]]) -> list[Term]:
+    terms: list[Term] = []
+    for factor in factors:
+        terms += [tuple(factor), *[(*term, *factor) for term in terms]]
+    return terms
+
+
+def _column(name: str, columns: Sequence[Hashable], where: str) -> Hashable:
+    if not name:
+        raise ValueError(f"{where} lacks a name. {GRAMMAR}")
+    for spelled in (str, lambda column: str(column).strip()):
+        if len(found := [column for column in columns if spelled(column) == name]) == 1:
+            return found[0]
+    raise ValueError(
+        f"{where} has {quoted(name)}, which is not a column of x. {suggestion(name, columns)} "
+        + GRAMMAR
+    )

@@ -1,0 +1,152 @@
+"""What was fitted, and how far to trust it."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxra._extras import pd
+from jaxra._inference.partition import adjusted_r_squared
+from jaxra._inference.segments import chance_share, pooled
+from jaxra._labelled.design import Design
+from jaxra._labelled.names import quoted, some
+from jaxra._labelled.report import Report
+from jaxra._labelled.side import Side
+from jaxra._labelled.study import Study
+
+if TYPE_CHECKING:
+    from jaxra._labelled.analysis import Analysis
+
+MOST_ROWS = 8  # By frequency, more than this are pooled into octaves.
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Summary(Report):
+    """The result of `Analysis.summary`, for printing or for a notebook.
+
+    Attributes
+    ----------
+    title, facts
+        What was fitted, in words.
+    table
+        A DataFrame with `explained_y` and `held_out` for each number of components, or by frequency
+        for each band.
+    """
+
+
+def headline(study: Study) -> str:
+    data = study.data
+    title = study.model.kind.title + " by frequency" * (study.estimator is not None)
+    if data.y is None:
+        return f"{title} of {_count(data.x, 'variable')}"
+    return f"{title} of {_count(data.y, 'response')} on {_count(data.x, 'predictor')}"
+
+
+def summarize(result: Analysis) -> Summary:
+    study = result._study
+    facts = dict(_facts(result))
+    try:
+        held_out = result._held_out
+        facts["Held out"] = _validation(study)
+    except ValueError as error:  # The fit stands, even if there is too little data to check it.
+        held_out = np.full(result.fit.batch_shape or result.fit.eigenvalues.shape, np.nan)
+        facts["Held out"] = f"none. {error}"
+    table = (_by_component if study.estimator is None else _by_band)(result, held_out)
+    return Summary(headline(study), facts, table)
+
+
+def _count(side: Side, noun: str) -> str:
+    noun = noun if isinstance(side.layout, Design) or not side.layout.masks[0].ndim else "cell"
+    return f"{side.width} {noun}{'s' * (side.width > 1)}"
+
+
+def _facts(result: Analysis) -> Iterator[tuple[str, str]]:
+    study, fit = result._study, result.fit
+    data, model, labels = study.data, study.model, study.data.x.labels
+    kind = (
+        f"times, {quoted(labels[0])} to {quoted(labels[-1])}" if data.are_times else "independent"
+    )
+    yield (
+        "Samples",
+        f"{data.n_samples} {kind}" + f" ({data.left_out} left out)" * bool(data.left_out),
+    )
+    if data.lag:
+        yield "Lag", f"x {'leads' if data.lag > 0 else 'follows'} y by {abs(data.lag)}"
+    if (given := data.given) is not None:
+        is_table = isinstance(given.layout, Design)
+        yield "Given", some(given.layout.terms.unique()) if is_table else _count(given, "variable")  # type: ignore[union-attr]
+    for name, side in [("x", data.x), ("y", data.y)]:
+        if side is not None:
+            steps = [side.transform, name in model.standardize and "standardised"]
+            if done := list(filter(None, [*steps, side.weights is not None and "weighted"])):
+                yield name, ", ".join(map(str, done))
+    if model.method == "crpls":
+        how = ", relative" * model.relative + ", chosen by cross-validation" * study.tuned
+        yield "α", f"{model.alpha:.4g}{how}"
+    if study.estimator is not None:
+        dof = np.median(np.asarray(study.moments().dof))
+        yield "Spectrum", f"{study.estimator.name}, worth {dof:.1f} independent segments"
+
+    low, high = np.min(fit.x_rank), np.max(fit.x_rank)
+    rank = f"{low}" if low == high else f"{low} to {high}"
+    yield "Rank of x used", f"{rank} of {data.x.width}" + ", truncated" * (model.x_rank is not None)
+    if model.y_rank is not None:
+        yield "Rank of y used", f"at most {model.y_rank} of {data.responses.width}"
+    if not np.all(fit.converged):
+        yield "Converged", "no"
+    # In a wide table, nearly every column is a combination of the others.
+    is_tall = data.x.width + (given.width if given else 0) < data.n_samples - 1
+    if is_tall and (low < data.x.width) and (aliased := result.aliased):
+        yield "Aliased", some(aliased)
+    if is_tall and model.alpha == 0 and not (data.are_times or model.x_rank or model.y_rank):
+        yield "Adjusted R²", f"{adjusted_r_squared(**study.tables()):.4f}, with all of x"
+
+
+def _validation(study: Study) -> str:
+    if study.splits is None:
+        return "runs of segments" + ", which also chose α" * study.tuned
+    return f"{len(study.splits)} folds" + ", with α tuned again without each" * study.tuned
+
+
+def _by_component(result: Analysis, held_out: np.ndarray) -> pd.DataFrame:
+    fit = result.fit
+    columns = {"eigenvalue": fit.eigenvalues, "explained_y": fit.explained_y, "held_out": held_out}
+    if result._study.data.y is None:
+        columns = {
+            "eigenvalue": fit.eigenvalues,
+            "explained_x": fit.explained_x,
+            "held_out": held_out,
+        }
+    else:
+        columns |= {"explained_x": fit.explained_x, "correlation": fit.correlations}
+    index = pd.RangeIndex(1, len(held_out) + 1, name="component")
+    return pd.DataFrame({name: np.asarray(each) for name, each in columns.items()}, index)
+
+
+def _by_band(result: Analysis, held_out: np.ndarray) -> pd.DataFrame:
+    """With all the components. Each band is weighted by its power."""
+    spectrum, frequencies = result.moments, np.asarray(result.frequencies)
+    columns = {"explained_y": result.fit.explained_y[:, -1], "held_out": held_out}
+    if spectrum.y is not None:
+        columns["chance"] = chance_share(spectrum)
+    band = np.arange(len(frequencies))
+    if len(frequencies) > MOST_ROWS:
+        octaves = frequencies.max() / 2.0 ** np.arange(MOST_ROWS - 2, 0, -1)
+        band = np.searchsorted(octaves, frequencies)
+    bands = {_span(frequencies[band == k]): band == k for k in np.unique(band)}
+    bands["all"] = np.ones(len(band), bool)
+    shares = itertools.product(bands.values(), columns.values())
+    values = np.reshape(
+        [pooled(spectrum, each, chosen) for chosen, each in shares], (len(bands), -1)
+    )
+    return pd.DataFrame(
+        values, pd.Index(bands, name=f"cycles per {result.time_unit}"), list(columns)
+    )
+
+
+def _span(frequencies: np.ndarray) -> str:
+    return " to ".join(dict.fromkeys(f"{each:.4g}" for each in frequencies[[0, -1]]))

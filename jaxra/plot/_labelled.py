@@ -1,0 +1,74 @@
+"""What the pictures of arrays need from an `Analysis`, whose parts are chosen by label."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from jaxra._core.moments import Moments
+from jaxra._labelled.analysis import Analysis
+from jaxra._labelled.design import Design
+from jaxra._labelled.labelling import labelled
+from jaxra._labelled.names import quoted, suggestion
+from jaxra.plot._style import Components
+
+
+def indices(result: Analysis, components: Components) -> list[int] | None:
+    if components is None:
+        return None
+    count, labels = result.fit.eigenvalues.shape[-1], np.atleast_1d(components).tolist()
+    if not all(isinstance(label, int) and 1 <= label <= count for label in labels):
+        raise ValueError(f"{components!r} is not among this result's components, 1 to {count}.")
+    return [label - 1 for label in labels]
+
+
+def nearest(result: Analysis, frequency: Any) -> tuple[int, ...]:
+    """The batch index of the fit to show."""
+    asked = frequency is not None and not isinstance(frequency, tuple)
+    if result.frequencies is None:
+        if asked:
+            raise ValueError(f"at={frequency!r} picks a frequency, but this fit is in time.")
+        return ()
+    frequencies = np.asarray(result.frequencies)
+    if not asked or not 0 <= frequency <= 2 * frequencies.max():
+        raise ValueError(
+            f"This fit is by frequency. Pick one with at=, from {frequencies.min():.4g} to "
+            f"{frequencies.max():.4g} cycles per {result.time_unit}."
+        )
+    return (int(abs(frequencies - frequency).argmin()),)
+
+
+def spectrum(result: Analysis) -> tuple[Moments, str]:
+    if result.time_unit is None:
+        raise ValueError(
+            "This plot needs a result by frequency. Pass by_frequency=True to analyze."
+        )
+    return result.moments, result.time_unit
+
+
+def variable(result: Analysis, block: str, label: Hashable | dict | None) -> tuple[int, str]:
+    """The index and the name of a column, or of the cell that is nearest to some coordinates."""
+    side = result._side(block)
+    if isinstance(side.layout, Design):
+        names = list(side.layout.variables)
+        if label is not None and label not in names:
+            raise ValueError(f"{block} has no variable {quoted(label)}. {suggestion(label, names)}")
+        number = 0 if label is None else names.index(label)
+        return number, str(names[number])
+
+    cells = labelled(np.arange(side.width, dtype=float), [side.axis(block)], block, as_field=True)
+    wanted = dict(label) if isinstance(label, dict) else {}
+    if side.layout.is_dataset:
+        cells = cells[wanted.pop("variable", side.layout.masks[0].name)]
+    if label is not None and not isinstance(label, dict) and cells.ndim == 1:
+        wanted = {cells.dims[0]: label}
+    for dim, place in wanted.items():
+        method = "nearest" if dim in cells.indexes and cells[dim].dtype.kind == "f" else None
+        cells = cells.sel({dim: place}, method=method)
+    if cells.size != 1 or cells.isnull().any():
+        problem = f"has the dimensions {cells.dims}" if cells.size > 1 else "has no values there"
+        raise ValueError(f"{block} {problem}. Pick a cell, as in {block}={{'lat': 0, 'lon': 180}}.")
+    place = ", ".join(f"{dim} {cells[dim].item()}" for dim in wanted)
+    return int(cells.item()), place or str(cells.name)

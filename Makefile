@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: run thesis experiments test lint bench
+.PHONY: run docs thesis experiments test lint bench
 
 run: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.tour
 
 thesis: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.thesis
+
+docs: $(VENV)/installed-test
+	$(BIN)/python -m docs.build
 
 experiments: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.by_frequency

@@ -1,25 +1,22 @@
 """The code in the README and the docs runs, one page at a time."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
+from matplotlib import pyplot
 
 import jaxra
+from docs.build import ROOT, reference, run
 from experiments import pacific
 from tests.helpers import assert_close, least_squares
 
-ROOT = Path(__file__).parents[1]
 PAGES = sorted(p.name for p in ROOT.glob("docs/*.md") if "```python" in p.read_text("utf-8"))
 
 
-def run(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
-    assert blocks
-    names = {}
-    exec(compile("\n".join(blocks), page, "exec"), names)
-    return names
+@pytest.fixture(autouse=True)
+def _no_windows():
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
 
 
 def test_the_readme():
@@ -34,6 +31,11 @@ def test_the_readme():
 def test_the_manual(page):
     """The pages make their own assertions."""
     run(f"docs/{page}")
+
+
+def test_the_api_reference_is_current():
+    """`make docs` rebuilds it."""
+    assert (ROOT / "docs/api.md").read_text("utf-8") == reference()
 
 
 def test_the_tropics_predict_a_third_of_the_north_pacific():

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxra import _extras
+from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._methods.cca import cca
@@ -165,7 +166,12 @@ class CRPLS(_Regressor):
 
     def _method(self, moments: Moments, count: int) -> Fit:
         options = {"variant": self.variant, "relative": self.relative, "penalty": self.penalty}
-        return crpls(moments, count, alpha=float(self.alpha), **options)
+        return crpls(
+            moments,
+            count,
+            alpha=checks.single("alpha", checks.fraction("alpha", self.alpha)),
+            **options,
+        )
 
 
 class CCA(_Regressor):

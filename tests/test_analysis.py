@@ -87,6 +87,66 @@ def test_groups_stay_together_in_folds_and_tests():
     found = result.test(key=KEY, n_permutations=99)
     wanted = jaxra.permutation_test(x, y, key=KEY, strata=plots, n_permutations=99)
     assert (found.p_value, "within 4 strata" in str(found)) == (wanted.p_value, True)
+    with pytest.raises(ValueError, match="constant within each group"):
+        jaxra.analyze(x.groupby(plots).transform("mean"), y, "rda", 2, groups=plots).test(key=KEY)
+    # For a series, they are only folds.
+    halves = pd.Series(np.arange(16) // 8, months(16))
+    series = jaxra.analyze(*frames(months(16)), "rda", 2, groups=halves)
+    assert "strata" not in str(series.test(key=KEY, n_permutations=99))
+
+
+@pytest.mark.parametrize("swap", [False, True])
+def test_each_series_of_a_panel_is_shifted_on_its_own_unless_it_is_short(swap):
+    def analysed(tables, sites):
+        steps = range(len(tables[0]) // sites)
+        index = pd.MultiIndex.from_product([range(sites), steps], names=["site", "day"])
+        index = index.swaplevel() if swap else index
+        return jaxra.analyze(*(pd.DataFrame(np.asarray(t), index) for t in tables), "rda", 2)
+
+    assert "shifts within 2 strata" in str(analysed(signals(), 2).test(key=KEY, n_permutations=9))
+    with pytest.raises(ValueError, match="series for each 'site', and one has only 4 steps"):
+        analysed(linked(0), 4).test(key=KEY)
+
+
+def test_a_margin_leaves_out_the_terms_within_an_interaction():
+    result = jaxra.analyze(*dune(), "rda", formula="A1*Management")
+    assert list(result.test(key=KEY, by="margin", n_permutations=9).p_value.index) == [
+        "A1:Management"
+    ]
+
+
+def test_a_labelled_penalty_is_matched_by_name():
+    x, y = frames()
+    penalty = pd.DataFrame(np.diag(10.0 ** np.arange(5)), x.columns, x.columns)
+    found, expected = (
+        jaxra.analyze(x, y, "crpls", 2, alpha=0.5, penalty=each).eigenvalues
+        for each in (penalty.iloc[::-1, ::-1], penalty.to_numpy())
+    )
+    assert_close(found, expected)
+
+
+TOKYO = pd.date_range("2020", periods=16, tz="Asia/Tokyo")
+SAME_TIMES = {
+    "floats": (np.arange(16) * 0.1, np.arange(16) / 10),
+    "single precision": (np.arange(16) / 10, np.arange(16, dtype="float32") / 10),
+    "offsets in text": (TOKYO.astype(str), TOKYO.tz_localize(None)),
+    "joined files": (months(16)[:7].append(months(16)[7:] + pd.Timedelta(days=14)), months(16)),
+    "packed": (pd.Index(months(16).strftime("%Y%m").astype(int), name="date"), months(16)),
+}
+
+
+@pytest.mark.parametrize("form", SAME_TIMES)
+@pytest.mark.parametrize("lag", [0, 6])
+def test_the_same_times_match_however_they_are_written(form, lag):
+    (x, y), (first, second) = frames(), SAME_TIMES[form]
+    found = jaxra.analyze(x.set_axis(first), y.set_axis(second), "rda", 2, lag=lag)
+    assert_close(found.eigenvalues, jaxra.analyze(x, y, "rda", 2, lag=lag).eigenvalues)
+
+
+def test_a_day_is_not_matched_with_its_month():
+    daily = signals(pd.date_range("2001", periods=2048))[0]
+    with pytest.raises(ValueError, match="x has one for each day, and y has one for each month"):
+        jaxra.analyze(daily, frames(months(16))[1], "rda", rows="common")
 
 
 def test_the_summary_shows_skill_beside_fit_and_keeps_text_as_text():
@@ -118,6 +178,15 @@ def test_the_tests_of_rda_equal_vegan(by):
         (months(16).to_period("M"), "shift"),
         (pd.Index(range(1990, 2006), name="Year"), "shift"),
         (pd.Index(range(1990, 2006), name="site"), "free"),
+        (pd.MultiIndex.from_product([[1950, 1951], range(1, 9)], names=["YR", "MON"]), "shift"),
+        (
+            pd.Index([f"{year}-{year % 100 + 1}" for year in range(1880, 1896)], name="year"),
+            "shift",
+        ),
+        (pd.period_range("1990", periods=16, freq="Q").astype(str), "shift"),
+        (pd.timedelta_range(0, periods=16, freq="5ms").astype(str), "shift"),
+        (pd.CategoricalIndex(months(16)), "shift"),
+        (pd.Index(np.arange(16) / 10, name="Time.s"), "shift"),
     ],
 )
 def test_times_are_shifted_and_sites_are_permuted(index, scheme):
@@ -200,7 +269,8 @@ def test_uneven_steps_are_refused():
     for index, message in [
         (pd.bdate_range("2020", periods=2048), "first between 2020-01-03 and 2020-01-06"),
         (pd.Index(np.arange(2048.0) ** 1.05), "needs even steps"),
-        (pd.Index(map("s{}".format, range(2048))), "labelled by times or numbers"),
+        (pd.Index(map("s{}".format, range(2048))), "labelled by times or plain numbers"),
+        (pd.Index(pd.date_range("2000", periods=2048).strftime("%Y%m%d").astype(int)), "plain"),
     ]:
         with pytest.raises(ValueError, match=message):
             jaxra.analyze(*signals(index), "rda", by_frequency=True)

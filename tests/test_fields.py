@@ -72,6 +72,13 @@ def restamped(field, days):
     return field.assign_coords(time=field.time + np.timedelta64(days, "D"))
 
 
+def stamped_at_the_end(field):
+    edges = months(25)
+    bounds = ("time", "two"), np.column_stack([edges[:-1], edges[1:]])
+    ends = "time", edges[1:], {"bounds": "time_bnds"}
+    return field.assign_coords(time=ends).to_dataset().assign(time_bnds=bounds)
+
+
 AS_KEPT = {
     "transposed": lambda x, y: (x.transpose("lon", "time", "lat"), y.T),
     "reversed": lambda x, y: (x.sortby("lat"), y[::-1, ::-1]),
@@ -83,6 +90,8 @@ AS_KEPT = {
         f.assign_coords(time=months(calendar="360_day")) for f in (x, y)
     ),
     "renamed": lambda x, y: (x.rename(time="valid_time", lat="Latitude"), y),
+    "stacked": lambda x, y: (x.stack(cell=("lat", "lon")), y),
+    "stamped at the end": lambda x, y: (stamped_at_the_end(x), y),
     "big-endian": lambda x, y: (x.astype(">f8"), y),
     "one level": lambda x, y: (x.expand_dims(depth=[5.0]), y),
 }
@@ -155,6 +164,7 @@ def test_prediction_finds_cells_by_label():
     result = pls(x, y)
     other = x.sortby("lat").T.fillna(0).assign_coords(lon=x.lon.astype("float32"))
     xr.testing.assert_allclose(result.predict(other), result.predict(x))
+    xr.testing.assert_allclose(result.predict(x[-1]), result.predict(x)[-1:])
     with pytest.raises(ValueError, match=r"another grid: it lacks lat = 60\.0"):
         result.predict(x[:, 1:])
     with pytest.raises(ValueError, match=r"missing or infinite.*time=2001-01-01, lat=0\.0, lon=10"):

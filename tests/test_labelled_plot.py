@@ -10,6 +10,7 @@ from matplotlib.text import Text
 
 import jaxra
 from jaxra import plot
+from jaxra.plot import _labelled
 from tests.helpers import assert_close, linked
 from tests.labelled import dune, fields, signals
 
@@ -92,7 +93,14 @@ def test_the_curves_along_frequency(ax):
         getattr(plot, name)(result, y=AWKWARD, x="b", ax=ax)
         assert_close(ax.lines[-1].get_ydata(), getattr(result, name)["b"][:, AWKWARD])
     assert {f"{AWKWARD} on b", "Frequency (cycles per second)"} < set(drawn_text(ax))
-    plot.explained_power(result, 2, share=True, ax=ax)
+    plot.explained_power(result, components=2, share=True, ax=ax)
     assert_close(line(ax, "2 components")[:, 1], result.explained_y[2])
     with pytest.raises(ValueError, match="Did you mean 'b'"):
         plot.gain(result, x="B", ax=ax)
+
+
+def test_a_cell_is_found_round_the_globe_but_not_off_the_grid():
+    result = jaxra.analyze(*fields(), "pls", 2)
+    assert _labelled.variable(result, "x", {"lat": 28, "lon": -341}) == (2, "lat 30.0, lon 20.0")
+    with pytest.raises(ValueError, match="x has no lon at 180"):
+        _labelled.variable(result, "x", {"lat": 30, "lon": 180})

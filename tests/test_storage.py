@@ -66,6 +66,11 @@ def test_a_saved_result_opens_whole_and_so_does_the_first_format(make, tmp_path)
     assert_whole(jaxra.load(DATA / f"format_1_{make.__name__}.jaxra"), original, x, 1e-9)
 
 
+def test_a_frequency_that_has_no_name_does_not_stop_a_file_from_opening():
+    index, arrays = pd.date_range("2000-01-15", periods=4, freq=pd.DateOffset(months=1)), []
+    assert encoding.decode(encoding.encode(index, arrays), arrays.__getitem__).equals(index)
+
+
 INDEXES = [
     pd.Index(["a", 1, 2.5, None, True, ("b", 2), b"c", datetime.date(2020, 1, 1)], name=("n", 1)),
     pd.Index([2**63 + 1], dtype="uint64"),

@@ -47,6 +47,12 @@ def test_ordination_equals_vegan(name):
     assert result.scores().sites.index.equals(table(x).index)
 
 
+def test_the_residual_axes_come_after_all_of_rda():
+    explained = rda(*dune(), n_components=2).scores(n_axes=5).explained
+    assert list(explained.index[3:]) == ["RDA4", "PC1"]
+    assert_relative(explained["PC1"] * 84.1236842105263, 13.230398782111676)  # vegan's
+
+
 def test_pca_equals_vegan():
     result = jaxra.analyze(table("dune"), method="pca", n_components=2)
     assert_scores(result, reference("vegan_scores")["pca_dune"])
@@ -146,6 +152,8 @@ FAULTS = {
     r"missing values in column 'A1', at row 3\b": lambda x, y: (changed(x, "A1", None), y),
     r"missing values in column 'Management'": lambda x, y: (changed(x, "Management", " "), y),
     r"'A1' is infinite in row 3": lambda x, y: (changed(x, "A1", np.inf), y),
+    r"y's column 'no' looks like a row": lambda x, y: (x, y.assign(no=y.index)),
+    r"levels 'SF' and 'SF.u200b'": lambda x, y: (changed(x, "Management", "SF\u200b"), y),
     r"'day' holds times": lambda x, y: (x.assign(day=pd.Timestamp("2020")), y),
     r"y's column 'Management' must be numbers": lambda x, y: (x, y.join(x.Management)),
     r"more than one column named 'A1'": lambda x, y: (x[["A1", "A1"]], y),

@@ -144,7 +144,8 @@ class Analysis:
         scaling
             1 keeps the distances among sites, 2 the covariances among species, and 3 is between.
         n_axes
-            By default the fit's components. Further ones are principal components of the residuals.
+            By default the fit's components. After all of RDA's axes, or another method's fitted
+            ones, come principal components of the residuals.
         """
         return ordination.ordinate(self._study, self.fit, scaling, n_axes)
 
@@ -180,7 +181,8 @@ class Analysis:
         scheme
             By default "free" for independent samples, "shift" for times and "phase" by frequency.
         strata
-            A factor of x, or a Series. Samples move only within each. The default is `groups`.
+            A factor or an index level of x, or a Series. Samples move only within each. By default
+            they are the `groups` of independent samples, or the series in labels like (site, date).
         options
             For the test itself, such as `progress`, or by frequency `low` and `high`.
         """

@@ -83,11 +83,13 @@ def analyze(
         The dimension of a field's samples. By default it is the one that holds times.
     times
         Whether the samples are a series, which decides how `test` rearranges them. By default they
-        are if their labels are dates, or numbers under a name such as "time" or "year".
+        are if their labels are dates, or have a name such as "time" or "year".
     folds, gap, groups, shuffle
         For held-out skill and tuning, as in `cross_validate`, on the samples in the order of their
-        labels. `groups` is a column of x, or a Series.
+        labels. `groups` is a column or an index level of x, or a Series.
     """
+    if isinstance(y, str):
+        raise ValueError(f"y={y!r} is not data. With no y, pass the method as method={y!r}.")
     if method == "gls":
         raise ValueError("GLS has no components to label. Pass arrays to jaxra.gls.")
     checks.option("method", method, tuple(METHODS))

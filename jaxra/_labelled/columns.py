@@ -14,7 +14,9 @@ from jaxra._labelled.names import plain, quoted, some
 
 NUMBER_LIKE = re.compile(r"[<>≤≥~=$€£ ]*[-+−]?[.,]?\d[\d.,'’ ]*(e[-+]?\d+)? ?[%‰°$€£]?")
 UNNAMED = re.compile(r"unnamed: \d+")
-IDENTIFIER = re.compile(r"unnamed: \d+|index|(.*[ _.])?id|(site|sample|plot|station)[ _.]?(id|no)?")
+IDENTIFIER = re.compile(
+    r"unnamed: \d+|index|(.*[ _.])?id|(site|sample|plot|station|quadrat|subject)[ _.]?(id|no)?"
+)
 
 
 def cleaned(column: pd.Series) -> pd.Series:
@@ -38,8 +40,7 @@ def levels_of(table: str, column: pd.Series) -> pd.Index | None:
     """Those that occur, with the reference first, or None for numbers."""
     where = f"{table}'s column {quoted(column.name)}"
     if column.dtype.kind in "iufc":
-        if IDENTIFIER.fullmatch(plain(column.name)) and counts_rows(column):
-            raise ValueError(_identifier(where))
+        require_no_identifier(table, column)
         return None
     if column.dtype.kind in "mM" or pd.api.types.infer_dtype(column) in ("date", "period"):
         raise ValueError(f"{where} holds times. Make it the index, or convert it to numbers.")
@@ -56,7 +57,7 @@ def levels_of(table: str, column: pd.Series) -> pd.Index | None:
         if (first := spellings.setdefault(plain(level), level)) != level:
             raise ValueError(
                 f"{where} has the levels {quoted(first)} and {quoted(level)}, which differ only in "
-                "case or spaces. Write them alike."
+                "case or spaces. Write them alike or, if they really differ, rename one."
             )
     lonely = (counts == 1).mean() * len(counts) / len(column)
     if len(column) > 2 and lonely > (0.99 if declared else 0.5):
@@ -64,18 +65,23 @@ def levels_of(table: str, column: pd.Series) -> pd.Index | None:
     return pd.Index(list(counts.index) if declared else sorted(counts.index, key=plain))
 
 
-def counts_rows(column: pd.Series) -> bool:
-    """Whether it has another whole number in each row."""
-    if column.dtype.kind not in "iuf":
-        return False
-    known = column.dropna().astype(float)
-    return len(known) > 2 and known.is_unique and bool((known % 1 == 0).all())
+def require_no_identifier(table: str, column: pd.Series, *, by_values: bool = False) -> None:
+    """Whole numbers that never repeat are one under a name such as "id".
+
+    With `by_values` they are also one if they count the rows, as no response does.
+    """
+    by_name = IDENTIFIER.fullmatch(plain(column.name))
+    if (by_name or by_values) and column.dtype.kind in "iuf":
+        values = column.to_numpy(float)
+        counts = len(values) > 9 and np.ptp(values) == len(values) - 1
+        if (by_name or counts) and column.is_unique and not (values % 1).any():
+            raise ValueError(_identifier(f"{table}'s column {quoted(column.name)}"))
 
 
 def _identifier(where: str) -> str:
     return (
         f"{where} looks like a row identifier. Make it the index, with set_index or index_col, or "
-        "drop it. If it is a measurement, make it numeric and rename it."
+        "drop it. If it is a measurement, rename it, or change its units."
     )
 
 

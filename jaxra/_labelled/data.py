@@ -14,11 +14,12 @@ from jaxra._labelled import weights as weighting
 from jaxra._labelled.design import Design
 from jaxra._labelled.field import Field, Grid
 from jaxra._labelled.formula import terms_of
-from jaxra._labelled.names import quoted, some
+from jaxra._labelled.names import some
 from jaxra._labelled.rows import in_order, match
 from jaxra._labelled.side import TRANSFORMS, Side, Source, source_of
+from jaxra._labelled.steps import Step
 from jaxra._labelled.table import Table, require_no_shared_identifier
-from jaxra._labelled.times import Step, are_times
+from jaxra._labelled.times import are_times
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,11 +81,6 @@ class Data:
         }
         first, layout = sources["x"], sides["x"].layout
         are_series = are_times(first.labels) if times is None else times
-        if are_series and first.labels.inferred_type == "string":
-            raise ValueError(
-                f"times=True, but text such as {quoted(first.labels[0])} has no order in time. "
-                "Label the rows with dates or numbers."
-            )
         return cls(
             sides["x"],
             sides.get("y"),
@@ -118,9 +114,11 @@ class Data:
         return any(isinstance(side.layout, Grid) for side in (self.x, self.responses))
 
     def groups_of(self, name: str, value: Any) -> tuple[np.ndarray, pd.Index]:
-        """The number of each sample's group, and their names: from a factor of x, or a Series."""
+        """Each sample's group number, and their names: by x's factor or level, or a Series."""
         if isinstance(self.x.layout, Design) and _are_names(value) and value in list(self.factors):
             return self.factors[value], self.x.layout.levels[value]
+        if isinstance(value, str) and value in self.x.labels.names:
+            return pd.factorize(self.x.labels.get_level_values(value))
         if _are_names(value):
             raise ValueError(f"{name}={value!r} is not a factor of the fit. Pass it as a Series.")
         source = _group_source(name, value, self.are_times)
@@ -156,6 +154,9 @@ def _sources(
     passed = {"y": y, "given": None if _are_names(given) else given}
     passed = {"x": x} | {name: value for name, value in passed.items() if value is not None}
     sources = {name: source_of(name, value, dim, dates) for name, value in passed.items()}
+    labels = sources["x"].labels
+    if isinstance(groups, str) and groups in labels.names:
+        groups = pd.Series(labels.get_level_values(groups), labels)
     if groups is not None and not _are_names(groups):
         sources["groups"] = _group_source("groups", groups, dates)
     table = sources["x"]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -103,12 +104,23 @@ class Design:
         sizes = {name: float_size(dtype) for name, dtype in frame.dtypes.items()}
         if self.products is None:
             return np.array([sizes[name] for name in self.variables], np.int8)
-        widths = [
-            np.prod([part.contrasts.shape[1] for part in each if part.contrasts is not None])
-            for each in self.products
-        ]
-        least = [min(sizes[part.column] for part in each) for each in self.products]
-        return np.repeat(least, np.array(widths, int)).astype(np.int8)
+        return np.array([min(map(sizes.__getitem__, each)) for each in self._sources()], np.int8)
+
+    def outermost(self) -> pd.Index:
+        """The terms that are part of no interaction."""
+        if self.products is None:
+            return self.terms
+        columns: dict[Hashable, set] = {term: set() for term in self.terms}
+        for term, sources in zip(self.terms, self._sources(), strict=True):
+            columns[term] |= sources
+        inner = [term for term, own in columns.items() if any(own < c for c in columns.values())]
+        return self.terms.unique().drop(inner)
+
+    def _sources(self) -> Iterator[set[Hashable]]:
+        """The columns that go into each variable."""
+        for product in self.products or []:
+            widths = (part.contrasts.shape[1] for part in product if part.contrasts is not None)
+            yield from [{part.column for part in product}] * math.prod(widths)
 
 
 def float_size(dtype: np.dtype) -> int:

@@ -7,6 +7,7 @@ stored format: changing one needs a new version in `storage`, with a migration.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -25,8 +26,8 @@ from jaxra._labelled.field import Grid
 from jaxra._labelled.labelling import coordinates
 from jaxra._labelled.model import Estimator, Model
 from jaxra._labelled.side import Side
+from jaxra._labelled.steps import Step
 from jaxra._labelled.study import Study
-from jaxra._labelled.times import Step
 
 RECORDS: dict[str, type] = {
     "coding": Coding,
@@ -134,6 +135,14 @@ def _in_zone(times: Any, zone: str | int | None) -> Any:
     return times.tz_localize("UTC").tz_convert(target)
 
 
+def _frequency(index: pd.DatetimeIndex | pd.TimedeltaIndex) -> str | None:
+    """Its name, if that describes it: a calendar of holidays has none that does."""
+    with contextlib.suppress(ValueError):
+        if pd.tseries.frequencies.to_offset(index.freqstr) == index.freq:
+            return index.freqstr
+    return None
+
+
 def _index_parts(index: pd.Index) -> tuple:
     match index:
         case pd.MultiIndex():
@@ -142,9 +151,9 @@ def _index_parts(index: pd.Index) -> tuple:
             return "categorical_index", index.categories, index.codes, index.ordered, index.name
         case pd.DatetimeIndex():
             utc = index.tz_convert(None) if index.tz else index
-            return "datetime_index", utc.to_numpy(), _zone(index.tz), index.freqstr, index.name
+            return "datetime_index", utc.to_numpy(), _zone(index.tz), _frequency(index), index.name
         case pd.TimedeltaIndex():
-            return "timedelta_index", index.to_numpy(), index.freqstr, index.name
+            return "timedelta_index", index.to_numpy(), _frequency(index), index.name
     if hasattr(index, "date_type"):
         return "cftime_index", list(index), index.name
     is_plain = isinstance(index.dtype, np.dtype) and index.dtype != object

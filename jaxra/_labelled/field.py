@@ -40,6 +40,8 @@ class Field:
     def checked(
         cls, name: str, value: xr.DataArray | xr.Dataset, dim: Hashable | None, dates: bool
     ) -> Field:
+        if dim in value.coords and not value[dim].ndim:  # A single time.
+            value = value.expand_dims([dim])
         dim = _sample_dimension(name, value, dim)
         is_dataset = isinstance(value, xr.Dataset)
         arrays = _measurements(value, dim) if isinstance(value, xr.Dataset) else [value]
@@ -53,7 +55,7 @@ class Field:
                 )
             if taken := [each for each in RESERVED if each in (*array.dims, *array.coords)]:
                 raise ValueError(f"{name} has {some(taken)}, which results need. Rename it.")
-        labels = checked_labels(name, value.get_index(dim), dates=dates)
+        labels = checked_labels(name, _stamps(value, dim), dates=dates)
         labels = labels if labels.nlevels > 1 else labels.rename(dim)
         return cls(name, [array.transpose(dim, ...) for array in arrays], labels, is_dataset)
 
@@ -161,7 +163,7 @@ def _sample_dimension(name: str, value: xr.DataArray | xr.Dataset, dim: Hashable
     for found in (
         [each for each in dims if each == "time"],
         [each for each in dims if times.are_dates(value.get_index(each))],
-        [each for each in dims if times.are_times(value.get_index(each).rename(each))],
+        [each for each in dims if times.are_times(pd.Index([], name=each))],
         dims,
     ):
         if len(found) == 1:
@@ -169,6 +171,16 @@ def _sample_dimension(name: str, value: xr.DataArray | xr.Dataset, dim: Hashable
     raise ValueError(
         f"Which of {name}'s dimensions, {some(dims)}, holds the samples? Pass it as dim=."
     )
+
+
+def _stamps(value: xr.DataArray | xr.Dataset, dim: Hashable) -> pd.Index:
+    """Some models stamp a mean with the end of its interval, which is in the next month."""
+    bounds = (value[dim].attrs | value[dim].encoding).get("bounds")
+    if isinstance(value, xr.Dataset) and bounds in value.variables:
+        start, end = value[bounds].transpose(..., dim).values
+        if np.array_equal(end, value[dim]):
+            return value.assign_coords({dim: start}).get_index(dim)
+    return value.get_index(dim)
 
 
 def _measurements(dataset: xr.Dataset, dim: Hashable) -> list[xr.DataArray]:

@@ -12,9 +12,11 @@ import numpy as np
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
-from jaxra._labelled import times
+from jaxra._extras import pd
 from jaxra._labelled.data import Data
-from jaxra._labelled.names import suggestion
+from jaxra._labelled.design import Design
+from jaxra._labelled.names import some, suggestion
+from jaxra._labelled.steps import Step, require_unbroken
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
 from jaxra._methods.neural.rda import neural_rda
@@ -90,6 +92,9 @@ class Model:
         if np.ndim(options.get("alpha", 0)):
             raise ValueError('alpha must be one number, or "cv". For many, use result.validation.')
 
+        if hasattr(options.get("penalty"), "to_numpy"):
+            options = options | {"penalty": _in_order(options["penalty"], data)}
+
         most = data.x.width
         if chosen.needs_y and options.get("variant") != "pls2":
             most = min(most, data.responses.width)
@@ -146,6 +151,15 @@ class Model:
         return {name: self.options[name] for name in ("variant", "penalty") if name in self.options}
 
 
+def _in_order(penalty: Any, data: Data) -> np.ndarray:
+    if not isinstance(data.x.layout, Design) or not isinstance(penalty, pd.DataFrame):
+        raise ValueError("A labelled penalty must be a DataFrame, for a table. Pass a plain array.")
+    names = data.x.layout.variables
+    if len(absent := names[~(names.isin(penalty.index) & names.isin(penalty.columns))]):
+        raise ValueError(f"penalty lacks a row or a column for {some(absent)}. Label it like x.")
+    return penalty.loc[names, names].to_numpy()
+
+
 @dataclasses.dataclass(frozen=True)
 class Estimator:
     name: str
@@ -155,8 +169,8 @@ class Estimator:
     @classmethod
     def checked(cls, name: str, data: Data, options: dict[str, Any]) -> Estimator:
         labels = data.x.labels
-        step = times.Step.of(labels, "by_frequency")
-        times.require_unbroken(labels, step, "by_frequency")
+        step = Step.of(labels, "by_frequency")
+        require_unbroken(labels, step, "by_frequency")
         rate, unit = step.rate
         if "fs" not in options:
             return cls(name, options | {"fs": rate}, unit)

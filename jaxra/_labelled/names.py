@@ -29,12 +29,13 @@ def some(labels: Iterable) -> str:
 
 
 def plain(label: Any) -> str:
-    """What is left without case, stray spaces or type."""
+    """What is left without case, stray spaces, invisible characters or type."""
     if isinstance(label, tuple):
         return "\n".join(map(plain, label))
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
-    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    return "".join(filter(str.isprintable, text)).strip()
 
 
 def suggestion(label: Any, known: Iterable[Hashable]) -> str:

@@ -13,6 +13,7 @@ from jaxra._labelled.design import Design
 from jaxra._labelled.field import Grid
 from jaxra._labelled.labelling import Axis, labelled
 from jaxra._labelled.rows import match
+from jaxra._labelled.steps import Step, require_unbroken
 from jaxra._labelled.study import Study
 from jaxra._methods.spectral.lags import lag_filter
 
@@ -35,7 +36,7 @@ class Inputs(NamedTuple):
                 raise ValueError("given was passed without x. Pass both, or neither.")
             conditions: Any = data.given and data.given.values
             return cls(data.x.values, conditions, data.x.labels, data.order)
-        dates = times.are_dates(data.x.labels)
+        dates = data.are_times or times.are_dates(data.x.labels)
         sides = {"x": data.x.like("x", x, dates)}
         if data.given is not None:
             if given is None and not data.given_in_x:
@@ -87,8 +88,8 @@ def _samples(layout: Design | Grid, labels: pd.Index) -> Axis:
 
 def _require_fitted_steps(study: Study, labels: pd.Index) -> None:
     user = "A fit by frequency"
-    fitted, step = times.Step.of(study.data.x.labels, user), times.Step.of(labels, user)
+    fitted, step = Step.of(study.data.x.labels, user), Step.of(labels, user)
     if not step.resembles(fitted):
         rates = (f"{rate:g} samples per {unit}" for rate, unit in (step.rate, fitted.rate))
         raise ValueError("x has {}, but was fitted with {}. Resample it.".format(*rates))
-    times.require_unbroken(labels, step, user)
+    require_unbroken(labels, step, user)

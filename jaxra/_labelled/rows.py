@@ -10,7 +10,7 @@ import numpy as np
 from jaxra._extras import pd
 from jaxra._labelled import times
 from jaxra._labelled.names import plain, quoted, some
-from jaxra._labelled.times import Step
+from jaxra._labelled.steps import Step, comparable
 
 Positions = dict[str, np.ndarray]
 
@@ -34,17 +34,21 @@ def checked_labels(name: str, labels: pd.Index, *, dates: bool = True) -> pd.Ind
 
 def unlabelled(labels: pd.Index) -> np.ndarray:
     """Of shape (samples, levels)."""
-    return np.column_stack([labels.get_level_values(k).isna() for k in range(labels.nlevels)])
+    return np.column_stack([level.isna() for level in times.levels(labels)])
 
 
 def in_order(labels: pd.Index) -> np.ndarray:
     """Folds and permutations follow this order, so that shuffling the rows changes nothing."""
-    if labels.inferred_type in ("string", "mixed-integer") or any(
-        labels.get_level_values(level).inferred_type == "mixed-integer"
-        for level in range(labels.nlevels)
-    ):
-        return np.array(sorted(range(len(labels)), key=lambda i: _natural(labels[i])))
+    if any(each.inferred_type in ("string", "mixed-integer") for each in times.levels(labels)):
+        ranks = [_ranks(level) for level in times.levels(labels)]
+        return np.lexsort(ranks[::-1])
     return np.asarray(labels.argsort())
+
+
+def _ranks(level: pd.Index) -> np.ndarray:
+    is_text = level.inferred_type in ("string", "mixed-integer")
+    ordered = sorted(level.unique(), key=_natural) if is_text else level.unique().sort_values()
+    return pd.Index(ordered).get_indexer(level)
 
 
 def _natural(label: object) -> tuple:
@@ -58,7 +62,7 @@ def match(labels: dict[str, pd.Index], common: bool | None, lag: int = 0) -> Pos
 
     `common` is whether to pass over samples that some inputs lack, or None if there is no choice.
     """
-    positions = _shared(times.comparable(labels))
+    positions = _shared(comparable(labels))
     if lag:
         return _lagged(labels, positions, common, lag)
     _require_matched(labels, positions, common)
@@ -125,8 +129,8 @@ def _require_matched(
                 f"{problem} {quoted(spelling)} and {quoted(label)} differ only in case, spaces or "
                 "type. Write them alike."
             )
+    if not len(next(iter(positions.values()))):
+        raise ValueError(f"{problem} They have none in common, so label them alike.")
     if not common:
         choice = "" if common is None else ', or pass rows="common" to use the others'
         raise ValueError(f"{problem} Correct them{choice}.")
-    if not len(next(iter(positions.values()))):
-        raise ValueError(f"{problem} None is left.")

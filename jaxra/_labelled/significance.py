@@ -14,11 +14,16 @@ from jaxra._extras import pd
 from jaxra._inference.permutation.anova import permutation_test
 from jaxra._inference.permutation.frequency import frequency_test
 from jaxra._inference.permutation.trace import trace_test
+from jaxra._labelled import times
+from jaxra._labelled.data import Data
 from jaxra._labelled.design import Design
+from jaxra._labelled.names import quoted, some
 from jaxra._labelled.report import Report
 from jaxra._labelled.study import Study
 from jaxra._methods.pca import pca
 
+SHORTEST = 30  # Shifts join the ends of a series, which matters more the shorter it is.
+MOST_AXES = 10  # to test, unless more were fitted
 SCHEMES = {"free": "permutations", "shift": "cyclic shifts", "phase": "phase surrogates"}
 
 
@@ -58,9 +63,9 @@ def test(
         which = "by frequency" if study.estimator else f"of {model.kind.title}"
         raise ValueError(f"A test {which} is of the whole model, so by={by!r} does not apply.")
 
+    groups = _strata(data, strata, chosen=scheme is not None)
     scheme = scheme or ("phase" if study.estimator else "shift" if data.are_times else "free")
     options = options | study.tables() | {"scheme": scheme}
-    groups = data.groups if strata is None else data.groups_of("strata", strata)[0]
     facts = {}
     if study.estimator is not None:
         if groups is not None:
@@ -76,6 +81,48 @@ def test(
     whole = by == "model" and study.estimator is None
     found = (table[name].item() if whole else table[name] for name in ("statistic", "p_value"))
     return Significance(title, facts, table, *found, scheme)  # type: ignore[call-arg]
+
+
+def _strata(data: Data, strata: Any, chosen: bool) -> np.ndarray | None:
+    """The groups within which samples move. `chosen` is whether the user named the scheme."""
+    groups: np.ndarray | None
+    if strata is not None:
+        groups = data.groups_of("strata", strata)[0]
+    elif data.are_times:  # Folds may be years, but shifting within each would cut the memory.
+        groups = None if chosen else _separate_series(data.x.labels)
+    else:
+        groups = data.groups
+    if groups is not None:
+        first = np.unique(groups, return_index=True)[1]
+        if np.array_equal(data.x.values, data.x.values[first[groups]]):
+            raise ValueError(
+                "x is constant within each group, so moving samples within them tests nothing. "
+                "The groups are the replicates: average the samples of each, and analyse those."
+            )
+    return groups
+
+
+def _separate_series(labels: pd.Index) -> np.ndarray | None:
+    """For labels such as (site, date), the number of each sample's series."""
+    remedy = 'If they are independent, pass scheme="free", with any strata=.'
+    levels = times.levels(labels)
+    clocks = [each for each in levels if times.is_time(each)] or levels
+    for level in clocks:
+        if level.inferred_type == "string" and not level.str.match(r"\d").all():
+            raise ValueError(
+                f"The samples are times, but text such as {quoted(level[0])} does not give their "
+                f"order. Label them with dates or numbers. {remedy}"
+            )
+    if len(clocks) == len(levels):
+        return None
+    series = pd.MultiIndex.from_arrays([each for each in levels if not times.is_time(each)])
+    numbers = pd.factorize(series)[0]
+    if (shortest := np.bincount(numbers).min()) < SHORTEST:
+        raise ValueError(
+            f"The samples are a series for each {some(series.names)}, and one has only {shortest} "
+            f"steps: too few for shifts to give a valid test. {remedy}"
+        )
+    return numbers if numbers.any() else None
 
 
 def _table(result: Any, names: str, index: Any) -> pd.DataFrame:
@@ -117,21 +164,27 @@ def _of_variance(
     if model.kind.needs_y:
         options["x_rank"] = model.x_rank
     elif by == "model":  # x alone chose the components, so they are predictors like any others.
-        options["x"] = fit.transform(*data.blocks[::2])
+        x, _, given = data.blocks
+        options["x"] = fit.transform(x, given)
     else:
         raise ValueError(f"A test of {model.kind.title} is of all its components. Leave out by.")
     if model.method == "cca" or model.y_rank is not None:
         options["y"] = _principal(options["y"], data.given, model.y_rank, model.method == "cca")
 
     if by == "axis":
-        options.setdefault("n_components", max(1, int(fit.rank)))
+        axes = min(int(fit.x_rank), model.y_rank or data.responses.width)
+        options.setdefault("n_components", max(1, min(axes, max(MOST_AXES, model.n_components))))
         index = pd.RangeIndex(1, options["n_components"] + 1, name="component")
     elif by != "model":
         if not isinstance(data.x.layout, Design):
             raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
         options["terms"], index = pd.factorize(data.x.layout.terms)
     result = permutation_test(by=by, **options)  # type: ignore[arg-type]
-    return "F", _table(result, "df variance statistic p_value", index)
+    table = _table(result, "df variance statistic p_value", index)
+    if by == "margin" and isinstance(data.x.layout, Design):
+        # Beside its interaction, what a term adds depends on which level is first.
+        table = table[table.index.isin(data.x.layout.outermost())]
+    return "F", table
 
 
 def _principal(y: Any, given: Any, rank: int | None, whiten: bool) -> np.ndarray:

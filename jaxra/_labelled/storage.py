@@ -28,6 +28,7 @@ def write(path: str | os.PathLike, fit: Fit, study: Study, frequencies: np.ndarr
     """A reader finds the old file or the new one, and never part of one."""
     arrays: list[np.ndarray] = []
     content = encode({"fit": fit, "study": study, "frequencies": frequencies}, arrays)
+    decode(content, arrays.__getitem__)  # What would not load must fail now, while it still exists.
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{path} cannot be saved: there is no folder {target.parent}.")

@@ -94,6 +94,9 @@ def _facts(result: Analysis) -> Iterator[tuple[str, str]]:
     low, high = np.min(fit.x_rank), np.max(fit.x_rank)
     rank = f"{low}" if low == high else f"{low} to {high}"
     yield "Rank of x used", f"{rank} of {data.x.width}" + ", truncated" * (model.x_rank is not None)
+    axes = min(high, model.y_rank or data.responses.width)
+    if model.alpha == 0 and model.n_components < axes:
+        yield "Components", f"{model.n_components} of up to {axes}"
     if model.y_rank is not None:
         yield "Rank of y used", f"at most {model.y_rank} of {data.responses.width}"
     if not np.all(fit.converged):
@@ -114,14 +117,10 @@ def _validation(study: Study) -> str:
 
 def _by_component(result: Analysis, held_out: np.ndarray) -> pd.DataFrame:
     fit = result.fit
-    columns = {"eigenvalue": fit.eigenvalues, "explained_y": fit.explained_y, "held_out": held_out}
-    if result._study.data.y is None:
-        columns = {
-            "eigenvalue": fit.eigenvalues,
-            "explained_x": fit.explained_x,
-            "held_out": held_out,
-        }
-    else:
+    has_y = result._study.data.y is not None
+    explained = {"explained_y": fit.explained_y} if has_y else {"explained_x": fit.explained_x}
+    columns = {"eigenvalue": fit.eigenvalues, **explained, "held_out": held_out}
+    if has_y:
         columns |= {"explained_x": fit.explained_x, "correlation": fit.correlations}
     index = pd.RangeIndex(1, len(held_out) + 1, name="component")
     return pd.DataFrame({name: np.asarray(each) for name, each in columns.items()}, index)
@@ -131,8 +130,8 @@ def _by_band(result: Analysis, held_out: np.ndarray) -> pd.DataFrame:
     """With all the components. Each band is weighted by its power."""
     spectrum, frequencies = result.moments, np.asarray(result.frequencies)
     columns = {"explained_y": result.fit.explained_y[:, -1], "held_out": held_out}
-    if spectrum.y is not None:
-        columns["chance"] = chance_share(spectrum)
+    if result.alpha == 0:  # It is regression's, and far above what PLS explains by chance.
+        columns["chance_at_most"] = chance_share(spectrum)
     band = np.arange(len(frequencies))
     if len(frequencies) > MOST_ROWS:
         octaves = frequencies.max() / 2.0 ** np.arange(MOST_ROWS - 2, 0, -1)

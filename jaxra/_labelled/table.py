@@ -72,8 +72,8 @@ class Table:
     def layout(self, factors: bool) -> Design:
         if factors:
             return Design.of(self.name, self.frame, self.terms, self.is_series)
-        for name in filter(lambda name: columns.IDENTIFIER.fullmatch(plain(name)), self.frame):
-            columns.levels_of(self.name, self.frame[name])
+        for _, column in self.frame.items():
+            columns.require_no_identifier(self.name, column, by_values=True)
         return Design.of_numbers(self.frame, self.is_series)
 
     def read(self, design: Design) -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,8 @@
-"""Labels that are times: recognising them, comparing their stamps, and counting their steps."""
+"""Recognising labels that are times, however they were read."""
 
 from __future__ import annotations
 
-import datetime
 import re
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,197 +10,84 @@ from jaxra._extras import pd
 from jaxra._labelled.names import plain, quoted
 
 TIME_NAME = re.compile(
-    r"t|(.*[ _])?(time|timestamp|datetime|date|year|yr|month|week|day|hour|minute|second|step)s?"
-    r"([ _(\[].*)?"
+    r"t|(.*[ _.])?(time|timestamp|datetime|date|year|yr|quarter|month|mon|week|day|doy|hour|minute"
+    r"|second|step|yyyymm(dd)?)s?([ _.(\[].*)?"
 )
+OFFSET = r"(?<=:\d\d)(\.\d+)?(Z|[+-]\d\d:?\d\d)$"
 ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d([ T].+)?)?")
+QUARTER = re.compile(r"\d{4}Q[1-4]")
+DURATION = re.compile(r"\d+ days|(\d+ days )?\d\d?:\d\d:\d\d(\.\d+)?")
 OTHER_DATE = re.compile(
     r"(\d{1,4}([/.-])\d\d?\2\d{1,4}|\d{4}/\d\d?|\d\d?/\d{4}"
     r"|(\d\d?[ -])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[ -][\d, ]{2,8})"
     r"( \d\d?:.+)?",
     re.IGNORECASE,
 )
-DAY = 86_400
-MONTH_END_SPREAD = 3  # Stamps at the same point of each month differ by up to this many days.
 
 
 def are_dates(labels: pd.Index) -> bool:
     return isinstance(labels, pd.DatetimeIndex | pd.PeriodIndex) or hasattr(labels, "date_type")
 
 
+def levels(labels: pd.Index) -> list[pd.Index]:
+    return [labels.get_level_values(number) for number in range(labels.nlevels)]
+
+
+def is_time(level: pd.Index) -> bool:
+    """Dates and durations are, and so is anything under a name such as "year"."""
+    by_type = are_dates(level) or isinstance(level, pd.TimedeltaIndex)
+    return by_type or level.inferred_type == "time" or bool(TIME_NAME.fullmatch(plain(level.name)))
+
+
 def are_times(labels: pd.Index) -> bool:
-    """Dates and durations are, and so are numbers under a name such as "year"."""
-    if are_dates(labels) or isinstance(labels, pd.TimedeltaIndex):
-        return True
-    levels = [labels.get_level_values(level) for level in range(labels.nlevels)]
-    return any(map(are_dates, levels)) or all(
-        level.dtype.kind in "iuf" and TIME_NAME.fullmatch(plain(level.name)) for level in levels
-    )
+    return any(map(is_time, levels(labels)))
 
 
 def parsed(name: str, labels: pd.Index) -> pd.Index:
-    """Dates that were read as text or as objects. Left so, they would pass for sites."""
+    """Times that were read as text, numbers or objects. Left so, they would pass for sites."""
+    if isinstance(labels, pd.MultiIndex):
+        return labels.set_levels([parsed(name, level) for level in labels.levels])
+    if isinstance(labels, pd.CategoricalIndex) and is_time(parsed(name, labels.categories)):
+        labels = labels.astype(labels.categories.dtype)
     if labels.inferred_type in ("date", "datetime") and not are_dates(labels):
         return pd.DatetimeIndex(labels)
-    if labels.inferred_type != "string":
-        return labels
-    if all(ISO_DATE.fullmatch(label) for label in labels):
-        dates = pd.to_datetime(labels, format="ISO8601", errors="coerce", utc=True)
-        # Codes such as 2019-17, for a year and a plot, are no dates.
-        return labels if dates.hasnans else dates.tz_localize(None)
-    if all(OTHER_DATE.fullmatch(label) for label in labels):
+    if labels.inferred_type == "string":
+        return _from_text(name, labels)
+    dates = packed_dates(labels) if is_time(labels) else None
+    return labels if dates is None else dates
+
+
+def packed_dates(labels: pd.Index) -> pd.Index | None:
+    """Those of numbers such as 199712 or 19971231."""
+    for form, scale in [("%Y%m", 100), ("%Y%m%d", 10_000)]:
+        if labels.dtype.kind in "iu" and 1500 * scale < labels.min() <= labels.max() < 2500 * scale:
+            dates = pd.to_datetime(labels.astype(str), format=form, errors="coerce")
+            return None if dates.hasnans else dates
+    return None
+
+
+def _from_text(name: str, labels: pd.Index) -> pd.Index:
+    def are(pattern: re.Pattern) -> bool:
+        return all(pattern.fullmatch(label) for label in labels)
+
+    if are(ISO_DATE):
+        local = labels.str.replace(OFFSET, r"\1", regex=True)
+        dates = pd.to_datetime(local, format="ISO8601", errors="coerce")
+        if dates.hasnans:  # Codes such as 2019-17, for a year and a plot.
+            return labels
+        # A day is its local date, which in UTC may be the day before.
+        are_days = len(np.unique(dates - dates.normalize())) == 1
+        is_local = are_days or local.equals(labels)
+        return dates if is_local else pd.to_datetime(labels, format="ISO8601", utc=True)
+    if are(QUARTER):
+        return pd.PeriodIndex(labels, freq="Q")
+    if are(DURATION):
+        return pd.to_timedelta(labels)
+    if is_time(labels) and not (numbers := pd.to_numeric(labels, errors="coerce")).hasnans:
+        return parsed(name, numbers)
+    if are(OTHER_DATE):
         raise ValueError(
             f"{name}'s labels look like dates, such as {quoted(labels[0])}, but are text. Convert "
             "them with pandas.to_datetime and their format, or pass times=False."
         )
     return labels
-
-
-def _stamps(labels: pd.Index) -> Any:
-    return labels.to_timestamp() if isinstance(labels, pd.PeriodIndex) else labels
-
-
-def _month_numbers(labels: pd.Index) -> np.ndarray:
-    return np.asarray(_stamps(labels).year, np.int64) * 12 + np.asarray(_stamps(labels).month)
-
-
-def _months(labels: pd.Index) -> np.ndarray | None:
-    """The number of each month, if the labels stand for months or for years."""
-    months = _month_numbers(labels)
-    regular = np.ptp(np.asarray(_stamps(labels).day)) <= MONTH_END_SPREAD
-    return months if regular and len(np.unique(months)) == len(months) else None
-
-
-def _days(labels: pd.Index) -> np.ndarray | None:
-    """A number for each date, if the labels stand for whole days."""
-    stamps = _stamps(labels)
-    year, month, day, *clock = (
-        np.asarray(getattr(stamps, part), np.int64)
-        for part in ("year", "month", "day", "hour", "minute", "second", "microsecond")
-    )
-    return None if np.ptp(clock, axis=1).any() else (year * 12 + month) * 31 + day
-
-
-def comparable(labels: dict[str, pd.Index]) -> dict[str, pd.Index]:
-    """Keys that are equal where the labels mean the same.
-
-    Files stamp a month's mean on its first, middle or last day, and a day's at midnight or noon.
-    """
-    dated = [name for name, each in labels.items() if are_dates(each)]
-    if not dated:
-        return labels
-    if other := [name for name in labels if name not in dated]:
-        raise ValueError(
-            f"{dated[0]} is labelled by dates, but {other[0]} by values such as "
-            f"{quoted(labels[other[0]][0])}. Give both the same kind of label."
-        )
-    zones = {str(getattr(each, "tz", None)) for each in labels.values()}
-    if len(zones) > 1 and "None" not in zones:
-        return {name: _stamps(each).tz_convert("UTC") for name, each in labels.items()}
-    for resolution in (_months, _days):
-        keys = {name: resolution(each) for name, each in labels.items()}
-        if all(key is not None for key in keys.values()):
-            return {name: pd.Index(np.asarray(key)) for name, key in keys.items()}
-    if len(zones) > 1 or len({getattr(each, "date_type", None) for each in labels.values()}) > 1:
-        raise ValueError(
-            f"The times of {' and '.join(labels)} are in different calendars, or only some have a "
-            "time zone. Convert them to one, with convert_calendar or tz_localize."
-        )
-    return {name: _stamps(each) for name, each in labels.items()}
-
-
-class Step(NamedTuple):
-    """The sampling interval."""
-
-    size: float
-    kind: str  # "month", "second", or for plain numbers "number"
-
-    @classmethod
-    def of(cls, labels: pd.Index, user: str) -> Step:
-        """From sorted labels, some of which may be missing."""
-        if len(labels) < 2:
-            raise ValueError(f"{user} needs a series, but there is only one time.")
-        if are_dates(labels) and (months := _months(labels)) is not None:
-            kind, places = "month", months
-        elif are_dates(labels) or isinstance(labels, pd.TimedeltaIndex):
-            kind, places = "second", _seconds(labels)
-        elif labels.dtype.kind in "iuf":
-            kind, places = "number", np.asarray(labels)
-        else:
-            raise ValueError(
-                f"{user} needs rows labelled by times or numbers, but the first is "
-                f"{quoted(labels[0])}. Set such an index."
-            )
-        gaps = np.diff(places.astype(float))
-        counts = np.round(gaps / np.quantile(gaps, 0.25, method="lower"))
-        # Over the whole span, the rounding of single labels no longer matters.
-        step = cls(float(gaps.sum() / counts.sum()), kind)
-        if kind == "second" and are_dates(labels) and _days(labels) is not None:
-            step = cls(float(DAY * round(step.size / DAY)), kind)  # Summer time changes nothing.
-        off = (counts == 0) | (abs(gaps / step.size - counts) > 1 / 3)
-        off |= abs(np.cumsum(gaps) / step.size - np.cumsum(counts)) > 1 / 3
-        if off.any():
-            first = off.argmax()
-            raise ValueError(
-                f"{user} needs even steps, but that from {quoted(labels[first])} to "
-                f"{quoted(labels[first + 1])} does not fit the others. Resample the series."
-            )
-        return step
-
-    @property
-    def rate(self) -> tuple[float, str]:
-        """How many steps there are in a unit of time, and that unit."""
-        if self.kind == "month":
-            return 12 / self.size, "year"
-        if self.kind == "second" and self.size >= 3600:
-            return DAY / self.size, "day"
-        return 1 / self.size, "second" if self.kind == "second" else "unit time"
-
-    def resembles(self, other: Step) -> bool:
-        return self.kind == other.kind and abs(self.size / other.size - 1) < 0.01
-
-    def places(self, labels: pd.Index) -> np.ndarray:
-        """How many steps each label is from the first."""
-        if self.kind == "month":
-            values = _month_numbers(labels)
-        else:
-            values = _seconds(labels) if self.kind == "second" else np.asarray(labels)
-        return np.round((values.astype(float) - float(values[0])) / self.size).astype(np.int64)
-
-    def shifted(self, labels: pd.Index, steps: int) -> pd.Index:
-        if self.kind == "number":
-            shift = steps * self.size
-            return labels + (int(shift) if shift.is_integer() else shift)
-        stamps = _stamps(labels)
-        if self.kind == "second" and self.size % DAY == 0 and getattr(stamps, "tz", None):
-            moved = stamps + pd.DateOffset(days=steps * int(self.size // DAY))
-        elif self.kind == "second":
-            moved = stamps + datetime.timedelta(seconds=steps * self.size)
-        else:
-            ends = bool((np.asarray(stamps.day) == np.asarray(stamps.days_in_month)).all())
-            moved = type(stamps)([_months_later(t, steps * int(self.size), ends) for t in stamps])
-        moved = moved.to_period(labels.freq) if isinstance(labels, pd.PeriodIndex) else moved
-        return moved.rename(labels.name)
-
-
-def _seconds(labels: pd.Index) -> np.ndarray:
-    return np.asarray(pd.TimedeltaIndex(_stamps(labels) - _stamps(labels)[0]) / pd.Timedelta("1s"))
-
-
-def _months_later(stamp: Any, months: int, at_end: bool) -> Any:
-    year, month = divmod(stamp.year * 12 + stamp.month - 1 + months, 12)
-    first = stamp.replace(year=year, month=month + 1, day=1)
-    return first.replace(day=_days_in(first) if at_end else min(stamp.day, _days_in(first)))
-
-
-def _days_in(stamp: Any) -> int:
-    return stamp.days_in_month if isinstance(stamp, pd.Timestamp) else stamp.daysinmonth
-
-
-def require_unbroken(labels: pd.Index, step: Step, user: str) -> None:
-    if (jumps := np.flatnonzero(np.diff(step.places(labels)) != 1)).size:
-        raise ValueError(
-            f"{user} needs every step, but some are missing in {jumps.size} "
-            f"place{'s' * (jumps.size > 1)}, first between {quoted(labels[jumps[0]])} and "
-            f"{quoted(labels[jumps[0] + 1])}. Fill them, or analyse an unbroken stretch."
-        )

@@ -11,7 +11,8 @@ from jaxra._core.moments import Moments
 from jaxra._labelled.analysis import Analysis
 from jaxra._labelled.design import Design
 from jaxra._labelled.labelling import labelled
-from jaxra._labelled.names import quoted, suggestion
+from jaxra._labelled.names import quoted, some, suggestion
+from jaxra._labelled.weights import coordinate
 from jaxra.plot._style import Components
 
 
@@ -65,10 +66,24 @@ def variable(result: Analysis, block: str, label: Hashable | dict | None) -> tup
     if label is not None and not isinstance(label, dict) and cells.ndim == 1:
         wanted = {cells.dims[0]: label}
     for dim, place in wanted.items():
-        method = "nearest" if dim in cells.indexes and cells[dim].dtype.kind == "f" else None
-        cells = cells.sel({dim: place}, method=method)
+        cells = _at(cells, dim, place, block)
     if cells.size != 1 or cells.isnull().any():
         problem = f"has the dimensions {cells.dims}" if cells.size > 1 else "has no values there"
         raise ValueError(f"{block} {problem}. Pick a cell, as in {block}={{'lat': 0, 'lon': 180}}.")
     place = ", ".join(f"{dim} {cells[dim].item()}" for dim in wanted)
     return int(cells.item()), place or str(cells.name)
+
+
+def _at(cells: Any, dim: Hashable, place: Any, block: str) -> Any:
+    if dim not in cells.dims:
+        raise ValueError(f"{block} has no dimension {quoted(dim)}. {suggestion(dim, cells.dims)}")
+    labels = cells.get_index(dim)
+    if labels.dtype.kind == "f":
+        distance, east = np.asarray(labels) - place, coordinate(cells, "longitude")
+        if east is not None and east.name == dim:
+            distance = (distance + 180) % 360 - 180
+        if abs(distance).min() <= np.median(np.diff(np.sort(labels), prepend=labels.min())):
+            place = labels[abs(distance).argmin()]
+    if place not in labels:
+        raise ValueError(f"{block} has no {dim} at {quoted(place)}. There are {some(labels)}.")
+    return cells.sel({dim: place})

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+COMMA = ,
 
 .PHONY: run docs thesis experiments test lint bench
 
@@ -34,17 +35,12 @@ lint: $(VENV)/installed-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/installed-bench
-	$(BIN)/python -m bench.sweep
-	$(BIN)/python -m bench.sparse_pca
-	$(BIN)/python -m bench.csd
-	$(BIN)/python -m bench.spod
-	$(BIN)/python -m bench.permutation
-	$(BIN)/python -m bench.validation
+	$(BIN)/python -m bench $(BENCH_OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Installs the package with one of its extras.
+# Installs the package with one of its extras, and any in EXTRAS, such as cuda.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --editable '.[$*$(EXTRAS:%=$(COMMA)%)]'
 	touch $@

@@ -1,67 +1,51 @@
-"""Sparse PCA of Pacific SST against scikit-learn, with the same number of non-zeros.
+"""Sparse PCA of Pacific SST, against both of scikit-learn's solvers.
 
-scikit-learn runs first, at each of its penalties and with the faster of its two solvers. jaxra then
-gets each component's count of non-zeros. Both start from the table, in float64.
+jaxra gets the count of non-zeros that scikit-learn finds for each component. They minimise
+different things, so the check is that jaxra's components explain no less by regression.
 """
 
-import argparse
+import functools
 
-import jax
 import numpy as np
-import sklearn
-from sklearn.decomposition import SparsePCA
 
-import jaxra
-from bench.timing import best_of
-from experiments import fields
+from bench.harness import Case
 
 COMPONENTS = 4
-# With the field at unit mean variance, these leave from about half to a tenth of the weights.
-PENALTIES = (1, 2, 4)
 
 
-def with_jaxra(x: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def field_and_counts(penalty: float) -> tuple[np.ndarray, float, np.ndarray]:
+    from experiments import fields
+
+    x = fields.sea_surface_temperature().table()
+    x = x / x.var(0).mean() ** 0.5
+    return x, penalty, np.count_nonzero(with_scikit_learn("lars", x, penalty), axis=0)
+
+
+def with_jaxra(x: np.ndarray, _: float, counts: np.ndarray) -> np.ndarray:
+    import jaxra
+
     fit = jaxra.sparse_pca(jaxra.Moments.from_data(x), COMPONENTS, n_nonzero=counts)
     return np.asarray(fit.x_weights)
 
 
-def with_scikit_learn(x: np.ndarray, penalty: float, solver: str) -> np.ndarray:
+def with_scikit_learn(solver: str, x: np.ndarray, penalty: float, _: object = None) -> np.ndarray:
+    from sklearn.decomposition import SparsePCA
+
     return SparsePCA(COMPONENTS, alpha=penalty, method=solver, random_state=0).fit(x).components_.T
 
 
-def shares(x: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """Of the variance: by regression on the scores, and adjusted."""
+def shortfall(data: tuple, ours: np.ndarray, theirs: np.ndarray) -> float:
+    x, _, counts = data
     x = x - x.mean(0)
-    q, r = np.linalg.qr(x @ (weights / np.linalg.norm(weights, axis=0)))
-    return ((q.T @ x) ** 2).sum() / (x**2).sum(), (np.diag(r) ** 2).sum() / (x**2).sum()
+    mine, other = (((np.linalg.qr(x @ v)[0].T @ x) ** 2).sum() for v in (ours, theirs))
+    return max(0.0, 1 - mine / other) if (np.count_nonzero(ours, axis=0) == counts).all() else 1.0
 
 
-def main() -> None:
-    choices = {"sst": fields.sea_surface_temperature, "height": fields.geopotential_height}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--field", choices=choices, default="sst")
-    x = choices[parser.parse_args().field]().table()
-    x = x / x.var(0).mean() ** 0.5
-
-    first_call, _ = best_of(1, with_jaxra, x, np.full(COMPONENTS, 50))
-    print(f"JAX {jax.__version__}, scikit-learn {sklearn.__version__}, a table of {x.shape}")
-    print(f"jaxra's first call, with compiling: {first_call:.1f} s")
-    for penalty in PENALTIES:
-        timings = [best_of(2, with_scikit_learn, x, penalty, solver) for solver in ("lars", "cd")]
-        their_time, theirs = min(timings, key=lambda timing: timing[0])
-        counts = np.count_nonzero(theirs, axis=0)
-        our_time, ours = best_of(10, with_jaxra, x, counts)
-        if (np.count_nonzero(ours, axis=0) != counts).any():
-            raise SystemExit(f"jaxra did not give {counts} non-zeros")
-
-        print(f"\nNon-zeros {counts}: jaxra is {their_time / our_time:.0f}× as fast")
-        for name, seconds, weights in [
-            ("jaxra", our_time, ours),
-            ("scikit-learn", their_time, theirs),
-        ]:
-            explained, adjusted = shares(x, weights)
-            print(f"{name:13}{seconds:7.3f} s, explains {explained:.4f}, adjusted {adjusted:.4f}")
-
-
-if __name__ == "__main__":
-    main()
+def case(penalty: float = 2) -> Case:
+    return Case(
+        f"Sparse PCA, 50 samples × 450, at scikit-learn's penalty of {penalty}",
+        functools.partial(field_and_counts, penalty),
+        with_jaxra,
+        {f"scikit-learn, {k}": functools.partial(with_scikit_learn, k) for k in ("lars", "cd")},
+        difference=shortfall,
+    )

@@ -1,50 +1,91 @@
-"""512 frequencies × 64 values of α × 3 components of the coupled model, against NumPy.
+"""CR-PLS of the coupled model over frequency and α, against NumPy, and its gradient.
 
-Every contender starts from the model's matrices and returns eigenvalues and both explained
-shares, in float64. They take turns, and each one's best time counts.
+Every contender starts from the model's matrices and returns eigenvalues and both explained shares.
 """
 
-import argparse
-import platform
+import functools
+from collections.abc import Callable
+from typing import Any
 
-import jax
 import numpy as np
 
-import jaxra
-from bench.timing import best_of
+from bench.harness import Case
 
-FREQUENCIES = np.linspace(0, 0.5, 512)
-ALPHAS = np.geomspace(1e-4, 1, 64)
-COMPONENTS = 3
-TOLERANCE = 1e-6
+COMPONENTS, INPUTS = 3, 5
+PARAMETERS = {
+    "advection": (0.3, 0.1),
+    "diffusion": (0.01, 0.001),
+    "ocean_to_atmosphere": 0.02,
+    "atmosphere_to_ocean": 0.002,
+    "radiation": 0.04,
+    "noise_std": (0.6, 0.1),
+}
 
 Results = tuple[np.ndarray, ...]  # eigenvalues, explained_x, explained_y
 
 
-def with_jaxra(model: jaxra.StateSpace) -> Results:
-    result = jaxra.sweep(model.spectrum(FREQUENCIES), COMPONENTS, alphas=ALPHAS, progress=False)
+def problem(sectors: int, frequencies: int, alphas: int) -> tuple[np.ndarray, ...]:
+    import jaxra
+
+    model = jaxra.coupled_model(sectors)
+    grids = np.linspace(0, 0.5, frequencies), np.geomspace(1e-4, 1, alphas)
+    return np.asarray(model.transition), np.asarray(model.noise_input), *grids
+
+
+def with_jaxra(*problem: np.ndarray) -> Results:
+    import jaxra
+
+    transition, noise_input, frequencies, alphas = problem
+    atmosphere, ocean = np.split(np.eye(len(transition)), 2)
+    spectrum = jaxra.StateSpace(transition, noise_input, ocean, atmosphere).spectrum(frequencies)
+    result = jaxra.sweep(spectrum, COMPONENTS, alphas=alphas, progress=False)
     return tuple(map(np.asarray, (result.eigenvalues, result.explained_x, result.explained_y)))
 
 
-def textbook_numpy(model: jaxra.StateSpace) -> Results:
+@functools.cache
+def value_and_gradient(sectors: int) -> Callable[..., Any]:
+    import jax
+
+    import jaxra
+
+    def explained(parameters: dict, frequencies: np.ndarray, alphas: np.ndarray) -> jax.Array:
+        spectrum = jaxra.coupled_model(sectors, **parameters).spectrum(frequencies)
+        return jaxra.sweep(spectrum, COMPONENTS, alphas=alphas).explained_y.sum()
+
+    return jax.jit(jax.value_and_grad(explained))
+
+
+def with_gradient(*problem: np.ndarray) -> float:
+    value, gradient = value_and_gradient(len(problem[0]) // 2)(PARAMETERS, *problem[2:])
+    gradient["radiation"].block_until_ready()
+    return float(value)
+
+
+def without_gradient(*problem: np.ndarray) -> float:
+    return float(with_jaxra(*problem)[2].sum())
+
+
+def textbook_numpy(*problem: np.ndarray) -> Results:
     """Form the spectral matrices, decompose Sxx once, and solve an eigenproblem for each α."""
-    x, y = factors(model)
+    x, y = factors(*problem[:3])
     variances, axes = np.linalg.eigh(x @ adjoint(x))
-    return along_axes(variances.clip(0), y @ adjoint(x) @ axes, power(y))
+    return along_axes(variances.clip(0), y @ adjoint(x) @ axes, power(y), problem[3])
 
 
-def numpy_on_the_factor(model: jaxra.StateSpace) -> Results:
+def numpy_on_the_factor(*problem: np.ndarray) -> Results:
     """The same from an SVD of x's factor, which makes each eigenproblem 5 × 5."""
-    x, y = factors(model)
+    x, y = factors(*problem[:3])
     _, s, wh = np.linalg.svd(x, full_matrices=False)
-    return along_axes(s**2, y @ adjoint(wh) * s[:, None, :], power(y))
+    return along_axes(s**2, y @ adjoint(wh) * s[:, None, :], power(y), problem[3])
 
 
-def along_axes(variances: np.ndarray, syx: np.ndarray, total_y: np.ndarray) -> Results:
+def along_axes(
+    variances: np.ndarray, syx: np.ndarray, total_y: np.ndarray, alphas: np.ndarray
+) -> Results:
     """CR-PLS at all frequencies at once, in coordinates where Sxx is diagonal."""
     gram = adjoint(syx) @ syx
     results = []
-    for alpha in ALPHAS:
+    for alpha in alphas:
         whiten = (alpha + (1 - alpha) * variances)[:, :, None] ** -0.5
         values, vectors = np.linalg.eigh(whiten * gram * whiten.mT)
         weights = whiten * vectors[:, :, : -COMPONENTS - 1 : -1]
@@ -58,12 +99,12 @@ def along_axes(variances: np.ndarray, syx: np.ndarray, total_y: np.ndarray) -> R
     return tuple(np.stack(field, axis=1) for field in zip(*results, strict=True))
 
 
-def factors(model: jaxra.StateSpace) -> tuple[np.ndarray, np.ndarray]:
-    transition = np.asarray(model.transition)
-    delay = np.exp(-2j * np.pi * FREQUENCIES)[:, None, None]
+def factors(*problem: np.ndarray) -> list[np.ndarray]:
+    transition, noise_input, frequencies = problem
+    delay = np.exp(-2j * np.pi * frequencies)[:, None, None]
     system = np.eye(len(transition)) - delay * transition
-    atmosphere, ocean = np.split(np.linalg.solve(system, np.asarray(model.noise_input)), 2, axis=1)
-    return 2**0.5 * ocean, 2**0.5 * atmosphere
+    atmosphere, ocean = np.split(np.linalg.solve(system, noise_input), 2, axis=1)
+    return [2**0.5 * ocean, 2**0.5 * atmosphere]
 
 
 def adjoint(a: np.ndarray) -> np.ndarray:
@@ -74,39 +115,25 @@ def power(factor: np.ndarray) -> np.ndarray:
     return (abs(factor) ** 2).sum((1, 2))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sectors", type=int, default=15)
-    parser.add_argument("--turns", type=int, default=5)
-    options = parser.parse_args()
-    model = jaxra.coupled_model(options.sectors)
-    peers = {"textbook NumPy": textbook_numpy, "NumPy on the factor": numpy_on_the_factor}
-
-    first_call, ours = best_of(1, with_jaxra, model)
-    differences = {}
-    for name, run in peers.items():
-        pairs = zip(run(model), ours, strict=True)
-        differences[name] = np.max([abs(theirs / mine - 1) for theirs, mine in pairs])
-        if not differences[name] < TOLERANCE:
-            raise SystemExit(f"{name} differs from jaxra by {differences[name]:.1e}")
-
-    # Several runs to a turn: BLAS threads that the last contender left spinning slow the first.
-    rounds = [
-        [best_of(3, run, model)[0] for run in (with_jaxra, *peers.values())]
-        for _ in range(options.turns)
-    ]
-    best, *others = np.min(rounds, axis=0)
-    print(
-        f"Python {platform.python_version()}, JAX {jax.__version__}, NumPy {np.__version__}, "
-        f"{jax.devices()[0].device_kind}, {options.sectors} sectors"
+def case(sectors: int = 15, frequencies: int = 512, alphas: int = 64) -> Case:
+    states = 2 * sectors
+    solves = frequencies * 8 * states**2 * INPUTS
+    return Case(
+        f"Sweep, {frequencies} frequencies × {alphas} α, {sectors} sectors",
+        functools.partial(problem, sectors, frequencies, alphas),
+        with_jaxra,
+        {"NumPy on the factor": numpy_on_the_factor, "textbook NumPy": textbook_numpy},
+        flops=solves + frequencies * alphas * 8 * 3 * INPUTS**2 * COMPONENTS,
+        tolerance=1e-6,
     )
-    print(f"{'jaxra':20} {best:6.3f} s, after {first_call - best:.1f} s of compiling")
-    for name, seconds in zip(peers, others, strict=True):
-        print(
-            f"{name:20} {seconds:6.3f} s: jaxra is {seconds / best:.1f}× as fast, "
-            f"and they agree to {differences[name]:.0e}"
-        )
 
 
-if __name__ == "__main__":
-    main()
+def gradient_case(sectors: int = 15, frequencies: int = 512, alphas: int = 64) -> Case:
+    forward = case(sectors, frequencies, alphas)
+    return Case(
+        f"Its gradient in all 9 parameters, {sectors} sectors",
+        forward.data,
+        with_gradient,
+        {"jaxra's sweep alone": without_gradient},
+        flops=3 * (forward.flops or 0),
+    )

@@ -6,6 +6,9 @@ import jax
 # The tests run side by side, and OpenBLAS's threads spin when the cores are busy.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
+# Otherwise the first of them takes most of a GPU's memory.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
 # Nearly all the tests' time goes to compiling. `XLA_FLAGS= make test` optimises as usual.
 QUICK = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__ < (0, 10):

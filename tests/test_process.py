@@ -62,3 +62,22 @@ extra(lambda: jaxra.analyze(pd.Series(list("aabb")), method="pca"))
 extra(lambda: jaxra.load("tests/data/format_1_grids.jaxra"))
 """
     assert run(code) == [f"'.[{name}]'" for name in ("pandas", "sklearn", "pandas", "xarray")]
+
+
+def test_four_devices_give_the_results_and_gradients_of_one():
+    code = "import tests.conftest, tests.devices; tests.devices.main()"
+    assert run(code, JAX_PLATFORMS="cpu", JAX_NUM_CPU_DEVICES="4") == ["same"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+def test_memory_does_not_grow_with_the_chunks():
+    code = """
+import pathlib, numpy as np, jaxra
+chunk = np.random.default_rng(0).normal(size=(100_000, 100))
+moments = jaxra.Moments.from_chunks(chunk + k % 2 for k in range(16))  # 1.3 GB
+print(f"{moments.sxx[0, 1]:.2f}")
+print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+"""
+    covariance, kibibytes = map(float, run(code, JAX_PLATFORMS="cpu"))
+    assert abs(covariance - 0.25) < 0.02
+    assert kibibytes * 1024 < 1e9

@@ -7,7 +7,8 @@ import pytest
 
 import jaxra
 from jaxra import Moments
-from tests.helpers import assert_close, linked
+from tests.differences import check, to_second_order
+from tests.helpers import assert_close, draw, linked
 
 ALPHAS = np.array([0, 1e-4, 0.01, 0.3, 1])
 FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations", "rank", "x_rank")
@@ -87,3 +88,47 @@ def test_progress(moments, monkeypatch, stream, progress, shown):
     monkeypatch.setattr("jaxra._batching.chunks.QUIET_SECONDS", 0)
     jaxra.sweep(moments, 3, alphas=ALPHAS, chunk_size=3, progress=progress)
     assert ("15/15" in sys.stderr.getvalue()) == shown
+
+
+def hard_tables(kind):
+    """Five rows, so that a sweep takes its path for tiny problems however wide they are."""
+    rng = np.random.default_rng(0)
+    x, y = draw(rng, 5, 7, dtype=complex), draw(rng, 5, 6, dtype=complex)
+    if kind == "low ranks":
+        x, y = x[:, :3] @ draw(rng, 3, 7), y[:, :2] @ draw(rng, 2, 6)
+    if kind == "tied":
+        x, y = np.eye(5, 7) + 0j, np.eye(5, 6) * [2, 2, 1, 0.5, 0.3, 0] + 0j
+    if kind == "units":
+        x, y = x * 30.0 ** -np.arange(7), y * 10.0 ** -np.arange(6)
+    return x, y
+
+
+def to_second_order_in_everything(method):
+    def results(t, x, y):
+        rng = np.random.default_rng(1)
+        x, y = (a + t * draw(rng, *a.shape) * abs(a).max(0, keepdims=True) for a in (x, y))
+        found = method(Moments.from_data(x, y, center=False), (0.01 + t / 1000) * np.array([1, 50]))
+        parts = {name: getattr(found, name)[:, -1] for name in ("explained_x", "explained_y")}
+        return parts | {"eigenvalues": found.eigenvalues.sum(1), "apart": found.correlations}
+
+    return to_second_order(results)
+
+
+SWEPT = to_second_order_in_everything(lambda m, alphas: jaxra.sweep(m, 2, alphas=alphas))
+
+
+@pytest.mark.parametrize("kind", ["plain", "low ranks", "tied", "units"])
+def test_tiny_problems_have_the_values_and_derivatives_of_the_others(kind):
+    x, y = hard_tables(kind)
+    names = ["explained_x", "explained_y", "eigenvalues"] + ["apart"] * (kind != "tied")
+    fit = jaxra.crpls(Moments.from_data(x, y, center=False), 2, alpha=np.array([0.01, 0.5]))
+    values = SWEPT(0.0, x, y)[0]
+    assert_close(values["explained_y"], fit.explained_y[:, -1])
+    assert kind == "tied" or np.allclose(values["apart"], fit.correlations, 1e-10, 0)
+    check(SWEPT, x, y, names=names, step=2e-4)
+
+
+def test_a_sweep_that_cannot_fit_is_refused_at_once():
+    moments = jaxra.coupled_model().spectrum(np.linspace(0, 0.5, 2000))
+    with pytest.raises(ValueError, match=r"200,000,000,000 fits would take 22,400\.0 GB.*fewer"):
+        jaxra.sweep(moments, 3, alphas=np.broadcast_to(0.5, 10**8))

@@ -1,4 +1,4 @@
-"""Running a long map in chunks, with progress on a terminal."""
+"""Running a long map in chunks, on all devices, with progress on a terminal."""
 
 import functools
 from collections.abc import Callable
@@ -10,12 +10,15 @@ import numpy as np
 from jax import Array, lax
 from tqdm import tqdm
 
-from jaxra._core import checks
+from jaxra._core import checks, memory
+from jaxra._core.devices import Devices, Task
 from jaxra._core.trees import is_traced
 
 T = TypeVar("T")
 
 CHUNK_BYTES = 2**25  # Large enough to hide the overhead of a call, and small enough for a cache.
+ACCELERATOR_SHARE = 1 / 32  # of its memory, for a chunk. Small ones would leave it idle.
+FEWER = "Ask for fewer at a time."
 MOST_STACKED = 64  # A program with thousands of arguments is slow to compile.
 QUIET_SECONDS = 1  # A job that ends sooner shows no progress bar.
 
@@ -31,6 +34,7 @@ class Chunks:
     def __init__(self, inputs: Any, total: int, unit: str, progress: bool | None) -> None:
         # Under jit even a new constant is traced.
         self._traced = is_traced((inputs, jnp.zeros(())))
+        self._devices = Devices.for_work_on(inputs)
         disable = self._traced or (None if progress is None else not progress)
         self._bar = tqdm(
             total=total, unit=unit, disable=disable, delay=0 if progress else QUIET_SECONDS
@@ -42,29 +46,47 @@ class Chunks:
     def __exit__(self, *_: object) -> None:
         self._bar.close()
 
-    def map(self, function: Callable[[Any, int], T], count: int, limit: int, axis: int = 0) -> T:
+    def map(
+        self,
+        function: Callable[[Any, int], T],
+        count: int,
+        limit: int,
+        axis: int = 0,
+        width: int = 1,
+    ) -> T:
         """Join `function(indices, size)` along `axis`, for chunks of range(count).
 
-        All chunks have one length, at most `limit`, so one compiled program serves them. Only
-        the first `size` indices are wanted; the others repeat the last.
+        All chunks have one length, so one compiled program serves them: `width` equal runs of at
+        most `limit`. Only the first `size` indices are wanted; the others repeat the last.
         """
-        indices = np.minimum(_places(count, limit), count - 1)
+        indices = np.minimum(_places(count, limit, width), count - 1)
         n_chunks, length = indices.shape
-        if n_chunks == 1:
+        if indices.shape == (1, count):
             return function(indices[0], count)
         if self._traced:
             stacked = lax.map(jax.checkpoint(lambda each: function(each, length)), indices)
             return _merge(stacked, count, axis)
-        parts = [function(each, min(length, count - each[0])) for each in indices]
+        parts: list[T] = []
+        for number, each in enumerate(indices):
+            parts.append(function(each, max(0, min(length, count - number * length))))
+            memory.require(memory.size_of(parts[0]) * n_chunks, "The results", FEWER)
         return _merge(jax.tree.map(_stack, *parts), count, axis)
 
-    def sum(self, function: Callable[[Any], T], count: int, limit: int) -> T:
-        """Add up `function(indices)` along its first axis, holding one chunk of it at a time."""
+    def share(self, task: Task, count: int, limit: int, axis: int = 0, units: int = 1) -> Any:
+        """The same for `task(indices)`, with a chunk on each device. Each is `units` of work."""
+        run, width = self._runner(task, count, axis)
+        return self.map(
+            lambda each, size: self.done(run(each), units * size), count, limit, axis, width
+        )
 
-        def add(total: T | None, places: Any) -> T:
-            return _add(total, function(jnp.minimum(places, count - 1)), places < count)
+    def sum(self, task: Task, count: int, limit: int) -> Any:
+        """Add up `task(indices)` along its first axis, holding one chunk of it on each device."""
+        run, width = self._runner(Task(_masked_sum, (), (task, count)), count, 0)
+        places = _places(count, limit, width)
 
-        places = _places(count, limit)
+        def add(total: Any, places: Any) -> Any:
+            return _add(total, run(places))
+
         if self._traced:
             total = jax.tree.map(jnp.zeros_like, jax.eval_shape(add, None, places[0]))
             return lax.scan(jax.checkpoint(lambda *both: (add(*both), None)), total, places)[0]
@@ -72,6 +94,15 @@ class Chunks:
         for each in places:
             total = self.done(add(total, each), int((each < count).sum()))
         return total
+
+    def is_shared(self, count: int) -> bool:
+        """Whether there are several devices, and this many indices give each some work."""
+        return self._devices is not None and count >= self._devices.mesh.size
+
+    def _runner(self, task: Task, count: int, axis: int) -> tuple[Callable, int]:
+        if self._devices is None or not self.is_shared(count):
+            return task, 1
+        return functools.partial(self._devices.map, task, axis=axis), self._devices.mesh.size
 
     def repeat(self, step: Callable[[Any, T], T], state: T, count: int) -> T:
         """Apply `step(i, state)` for i in range(count). Each is one unit of work."""
@@ -92,26 +123,38 @@ class Chunks:
 def chunk_length(chunk_size: int | None, bytes_each: int) -> int:
     """How many units of work to run at once: the user's choice, or what fits."""
     if chunk_size is None:
-        return max(1, CHUNK_BYTES // bytes_each)
+        on_cpu = jax.default_backend() == "cpu"
+        budget = CHUNK_BYTES if on_cpu else int(ACCELERATOR_SHARE * memory.capacity())
+        return max(1, budget // bytes_each)
     return checks.count("chunk_size", chunk_size)
 
 
-def _places(count: int, limit: int) -> np.ndarray:
-    """range(count), and a little past it, in rows of equal length."""
-    n_chunks = -(-count // limit)
-    return np.arange(n_chunks * -(-count // n_chunks)).reshape(n_chunks, -1)
+def _places(count: int, limit: int, width: int) -> np.ndarray:
+    """range(count), and a little past it, in equal rows whose length divides by `width`."""
+    memory.require(8 * count, f"{count:,} results", FEWER)
+    rows = -(-count // (limit * width))
+    return np.arange(rows * width * -(-count // (rows * width))).reshape(rows, -1)
 
 
 def _stack(*leaves: Array) -> Array:
     return jnp.asarray(np.stack(leaves)) if len(leaves) > MOST_STACKED else jnp.stack(leaves)
 
 
-@jax.jit
-def _add(total: T | None, parts: T, wanted: Array) -> T:
-    def masked_sum(leaf: Array) -> Array:
-        return leaf.sum(0, where=jnp.expand_dims(wanted, range(1, leaf.ndim)))
+def _masked_sum(task: Task, count: Any, places: Any) -> Any:
+    return _sum_where(task(jnp.minimum(places, count - 1)), places < count)
 
-    sums = jax.tree.map(masked_sum, parts)
+
+@jax.jit
+def _sum_where(parts: T, wanted: Array) -> T:
+    def masked_sum(leaf: Array) -> Array:
+        return leaf.sum(0, where=jnp.expand_dims(wanted, range(1, leaf.ndim)), keepdims=True)
+
+    return jax.tree.map(masked_sum, parts)
+
+
+@jax.jit
+def _add(total: T | None, parts: T) -> T:
+    sums = jax.tree.map(lambda leaf: leaf.sum(0), parts)
     return sums if total is None else jax.tree.map(jnp.add, total, sums)
 
 

@@ -1,7 +1,6 @@
 """Fits of many problems at many values of α, in chunks that decompose each problem once."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
@@ -10,12 +9,10 @@ from jax.typing import ArrayLike
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.block import axes_of
+from jaxra._core.devices import Task
 from jaxra._core.linalg.leading import SPARE, worth_iterating
 from jaxra._core.moments import Moments, responses
 from jaxra._methods.problem import Problem
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 BEYOND = 30  # Past the extreme variances by this factor, α changes a fit by a few per cent.
 
@@ -51,9 +48,10 @@ class Grid(NamedTuple):
 
     @classmethod
     def of(
-        cls, elements: int, alphas: int, like: Moments, problem: Problem, chunk_size: int | None
+        cls, elements: int, alphas: int, sizes: tuple[int, int], chunk_size: int | None
     ) -> "Grid":
-        element_bytes, fit_bytes = working_bytes(like, problem)
+        """`sizes` are as `working_bytes` gives them."""
+        element_bytes, fit_bytes = sizes
         fits = chunk_length(chunk_size, fit_bytes)
         if chunk_size is not None:
             return cls(elements, alphas, max(1, fits // alphas), fits)
@@ -63,23 +61,26 @@ class Grid(NamedTuple):
     def size(self) -> int:
         return self.elements * self.alphas
 
-    def map(
-        self, chunks: Chunks, prepare: Callable[[Any], S], fit: Callable[[S, Any], T], axis: int = 1
-    ) -> T:
+    def map(self, chunks: Chunks, prepare: Task, fit: Task, axis: int = 1) -> Any:
         """Join `fit(prepare(elements), alphas)` over chunks of both kinds of index.
 
-        The results have the elements on their first axis, and the values of α on `axis`.
+        The results have the elements on their first axis, and the values of α on `axis`. Devices
+        share out the elements or, if those are too few, the values of α.
         """
+        if chunks.is_shared(self.elements):
+            task = Task(_on_one_device, (self, axis), (prepare, fit))
+            return chunks.share(task, self.elements, self.elements_at_once, units=self.alphas)
 
-        def over_alphas(elements: Array, n_elements: int) -> T:
-            prepared = prepare(elements)
-
-            def each(alphas: Array, n_alphas: int) -> T:
-                return chunks.done(fit(prepared, alphas), n_elements * n_alphas)
-
-            return chunks.map(each, self.alphas, self.alphas_at_once, axis)
+        def over_alphas(elements: Array, size: int) -> Any:
+            task = fit.given(prepare(elements))
+            return chunks.share(task, self.alphas, self.alphas_at_once, axis, units=size)
 
         return chunks.map(over_alphas, self.elements, self.elements_at_once)
+
+
+def _on_one_device(grid: Grid, axis: int, prepare: Task, fit: Task, elements: Array) -> Any:
+    with Chunks(elements, grid.alphas, "fit", False) as chunks:
+        return chunks.share(fit.given(prepare(elements)), grid.alphas, grid.alphas_at_once, axis)
 
 
 def working_bytes(moments: Moments, problem: Problem) -> tuple[int, int]:

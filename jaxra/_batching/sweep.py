@@ -9,11 +9,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxra._batching.chunks import Chunks
-from jaxra._batching.grid import Grid, checked_alphas
-from jaxra._core import checks
+from jaxra._batching.grid import Grid, checked_alphas, working_bytes
+from jaxra._core import checks, memory
+from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape, record
+from jaxra._methods import tiny
 from jaxra._methods.penalty import penalty_root
 from jaxra._methods.problem import Prepared, Problem, Variant
 
@@ -79,19 +81,25 @@ def sweep(
     batch = checks.common_batch(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
     )
-    grid = Grid.of(math.prod(batch), len(alphas), moments, problem, chunk_size)
-
-    def prepare(indices: Array) -> Prepared:
-        return Prepared.of(
-            *(_take(moments, metric, indices, batch) if batch else (moments, metric))
-        )
+    is_tiny = tiny.suits(problem, moments.x, moments.y, metric)
+    sizes = tiny.working_bytes(moments) if is_tiny else working_bytes(moments, problem)
+    grid = Grid.of(math.prod(batch), len(alphas), sizes, chunk_size)
+    each = (len(_FIELDS) * problem.n_components + 2) * moments.x.variance.itemsize
+    memory.require(grid.size * each, f"{grid.size:,} fits", "Sweep fewer at a time.")
 
     with Chunks((moments, metric, alphas), grid.size, "fit", progress) as chunks:
-        fit = functools.partial(_fit, problem, alphas)
+        prepare, fit = (
+            Task(_prepare, (batch,), (moments, metric)),
+            Task(_fit, (problem,), (alphas,)),
+        )
         fields = grid.map(chunks, prepare, fit, axis=1 if batch else 0)
     if batch:
         fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
     return Sweep(**fields, alphas=jnp.asarray(alphas), frequencies=moments.frequencies)
+
+
+def _prepare(batch: Shape, moments: Moments, metric: Array | None, indices: Array) -> Prepared:
+    return Prepared.of(*(_take(moments, metric, indices, batch) if batch else (moments, metric)))
 
 
 @functools.partial(jax.jit, static_argnums=3)
@@ -114,6 +122,9 @@ def _take(
 @functools.partial(jax.jit, static_argnums=0)
 @precise
 def _fit(problem: Problem, alphas: Array, prepared: Prepared, chosen: Array) -> dict[str, Array]:
+    if tiny.suits(problem, prepared.x, prepared.y, prepared.metric):
+        return tiny.summaries(problem, prepared, alphas[chosen])
+
     def over_alphas(prepared: Prepared) -> dict[str, Array]:
         fit = jax.vmap(problem.fit, (None, 0))(prepared, alphas[chosen])
         return {name: getattr(fit, name) for name in _FIELDS + _SCALAR_FIELDS}

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import block_diag
@@ -20,7 +19,8 @@ from jaxra._core.linalg.basics import (
     root,
 )
 from jaxra._core.linalg.derivatives import vanishing
-from jaxra._core.linalg.qr import arithmetic_error
+from jaxra._core.linalg.tall import arithmetic_error
+from jaxra._core.programs import program
 from jaxra._core.tables import Frame
 from jaxra._core.trees import Shape, map_batch
 
@@ -54,12 +54,16 @@ class Block(NamedTuple):
         return cls(factor, abs2(factor).sum(-1), lax.stop_gradient(noise), Frame.identity(factor))
 
     @classmethod
-    def from_measured(cls, factor: Array, error: Array) -> "Block":
-        """From rows that came with rounding errors. A row that is nothing more becomes zero."""
-        variance = lax.stop_gradient(abs2(factor).sum(1))
-        noise = (error + arithmetic_error(factor) * jnp.sqrt(variance)).astype(variance.dtype)
-        factor = jnp.where(varies(variance, noise)[:, None], factor, vanishing(factor))
-        return cls.from_factor(factor, noise)
+    def from_measured(cls, factor: Array, error: Callable[[Array], Array]) -> "Block":
+        """`error` gives the rows' rounding errors from their sizes. Rows within it become zero."""
+        variance = abs2(factor).sum(1)
+        size = jnp.sqrt(lax.stop_gradient(variance))
+        noise = lax.stop_gradient(error(size) + arithmetic_error(factor) * size).astype(size.dtype)
+        counts = varies(variance, noise)
+        factor = jnp.where(counts[:, None], factor, vanishing(factor))
+        return cls(
+            factor, jnp.where(counts, variance, vanishing(variance)), noise, Frame.identity(factor)
+        )
 
     @classmethod
     def from_table(
@@ -73,12 +77,13 @@ class Block(NamedTuple):
         # Centre before narrowing the type: an offset would take the digits.
         table = kept(table.astype(jnp.promote_types(table.dtype, dtype)))
         samples = len(table) if used is None else used.sum(dtype=table.real.dtype)
-        size = lax.stop_gradient(norm(table, 0)) / (samples - 1) ** 0.5
         mean = jnp.zeros(table.shape[1], table.dtype)
         for _ in range(2 if center else 0):  # The second pass removes the first one's error.
             shift = table.sum(0) / samples
             table, mean = kept(table - shift[None, :]), mean + shift
-        block = cls.from_measured((table.T / (samples - 1) ** 0.5).astype(dtype), rounding * size)
+        offset = jnp.abs(lax.stop_gradient(mean)) * (samples / (samples - 1)) ** 0.5
+        factor = (table.T * (samples - 1) ** -0.5).astype(dtype)
+        block = cls.from_measured(factor, lambda size: rounding * jnp.hypot(size, offset))
         return block._replace(frame=block.frame._replace(mean=mean))
 
     @property
@@ -144,7 +149,7 @@ def axes_of(block: Block, metric: Array | None = None) -> Axes:
     return _decompose(block.factor, block.noise, metric)
 
 
-@jax.jit
+@program()
 @precise
 def _decompose(factor: Array, noise: Array, metric: Array | None) -> Axes:
     batches = noise.shape[:-1], noise.shape[:-1], () if metric is None else metric.shape[:-2]

@@ -1,6 +1,5 @@
 """The result of every method."""
 
-import functools
 from collections.abc import Callable
 
 import jax
@@ -10,6 +9,8 @@ from jax.typing import ArrayLike
 
 from jaxra._core import checks
 from jaxra._core.linalg.basics import adjoint, angle, precise
+from jaxra._core.memory import bounded
+from jaxra._core.programs import program
 from jaxra._core.tables import Frame, as_table, require_equal_rows
 from jaxra._core.trees import Shape, describe, map_batch, record
 
@@ -72,6 +73,9 @@ class Fit:
 
     @property
     @jax.jit
+    @bounded(
+        "The coefficients", "Use predict, or the weights and patterns, which do not form them."
+    )
     @precise
     def coefficients(self) -> Array:
         """Of shape (..., y variables, x variables). At a frequency, the transfer function."""
@@ -121,7 +125,8 @@ class Fit:
         )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
+@bounded("The result", "Pass fewer rows at a time.")
 @precise
 def _over_batch(function: Callable, fit: Fit, x: Array, given: Array) -> Array:
     return map_batch(function, (fit, x, given), (fit.batch_shape, x.shape[:-2], given.shape[:-2]))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import jax
@@ -13,8 +13,12 @@ from jaxra._core import checks
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.linalg.basics import adjoint, precise
-from jaxra._core.samples import Sample
+from jaxra._core.memory import bounded
+from jaxra._core.pieces import checked_pieces
+from jaxra._core.programs import program
+from jaxra._core.samples import Sample, blocks_to_scale, combine
 from jaxra._core.sampling import Sampling
+from jaxra._core.tally import Tally
 from jaxra._core.trees import (
     Shape,
     all_finite,
@@ -71,6 +75,30 @@ class Moments:
             float32 for single precision. The default is float64, whatever the tables' type.
         """
         return cls(*Sample.checked(x, y, given, center, standardize, dtype).blocks())
+
+    @classmethod
+    def from_chunks(
+        cls,
+        chunks: Iterable[Any],
+        *,
+        center: bool = True,
+        standardize: bool | Literal["x", "y"] = False,
+        dtype: DTypeLike | None = None,
+    ) -> "Moments":
+        """`from_data` for more rows than memory holds, and as accurate. It cannot be traced.
+
+        Parameters
+        ----------
+        chunks
+            A list or a generator, which is read once. Each item has any number of rows, and is a
+            table of x, or a tuple (x, y) or (x, y, given).
+        """
+        checks.option("center", center, (True, False))
+        blocks_to_scale(standardize, has_y=True)  # A mistake should not wait for the last chunk.
+        checks.working_type(dtype)
+        tally, widths = Tally.of(checked_pieces(chunks), bool(center))
+        blocks = tally.blocks(widths, checks.working_type(dtype, tally.factor))
+        return cls(*combine(blocks, blocks_to_scale(standardize, "y" in widths), False))
 
     @classmethod
     def from_covariance(
@@ -197,7 +225,11 @@ def checked_rank(name: str, rank: Any, block: Block) -> int:
     return int(rank)
 
 
-_product = jax.jit(precise(lambda a, b: a @ adjoint(b)))
+@jax.jit
+@bounded("This matrix", "The methods do not need it. For a part, build Moments of fewer variables.")
+@precise
+def _product(a: Array, b: Array) -> Array:
+    return a @ adjoint(b)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -223,7 +255,7 @@ def _multiply(block: Block, weights: Array) -> Block:
     return map_batch(Block.divided_by, (block, scale), (block.batch_shape, ()))
 
 
-@jax.jit
+@program()
 @precise
 def truncate_each(block: Block, rank: Array, rtol: Array | float = 0.0) -> Block:
     """Truncate a batch, at one rank or at one for each element."""

@@ -50,6 +50,8 @@ def noise_share(sampling: Sampling, axes: Array, like: Array) -> Array:
     a few bins hold most of it, and most of W too.
     """
     segments, blocks = sampling.segments, sampling.kernel
+    if segments.merged:  # So many segments went into it that their overlap acts only through dof.
+        return abs2(axes).sum() / sampling.dof
     if blocks is None:
         return abs2(axes).sum() / sampling.estimates
     lags, tapers, _, points = blocks.shape

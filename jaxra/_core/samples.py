@@ -1,7 +1,6 @@
 """Checking and factoring the tables that users pass, whole or some rows at a time."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,6 +14,7 @@ from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
+from jaxra._core.programs import program
 from jaxra._core.tables import (
     as_table,
     column_rounding,
@@ -60,9 +60,7 @@ class Sample:
         **others: Any,
     ) -> "Sample":
         checks.option("center", center, (True, False))
-        checks.option("standardize", standardize, (False, True, "x", "y"))
-        if standardize == "y" and y is None:
-            raise ValueError("standardize='y', but y is None. Pass y, or choose 'x'.")
+        scaled = blocks_to_scale(standardize, has_y=y is not None)
         passed = {"x": x, "y": y, "given": given} | others
         required = {"x", *others}
         tables = {k: as_table(k, v) for k, v in passed.items() if v is not None or k in required}
@@ -74,7 +72,7 @@ class Sample:
             tables,
             {name: column_rounding(passed[name], table) for name, table in tables.items()},
             bool(center),
-            standardize if isinstance(standardize, str) else "xy" if standardize else "",
+            scaled,
             checks.working_type(dtype, *tables.values()).name,
             # Under jit even a new constant is traced.
             may_shrink=not is_traced((tables, jnp.zeros(()))),
@@ -109,9 +107,9 @@ class Sample:
 
     def blocks(self, *, keep_samples: bool = False) -> Blocks:
         """With `keep_samples`, the factor's columns remain the samples however many there are."""
-        return _combine(self.read(), self.standardize, self.may_shrink and not keep_samples)
+        return combine(self.read(), self.standardize, self.may_shrink and not keep_samples)
 
-    @jax.jit
+    @program()
     def blocks_of(self, rows: Rows) -> Blocks:
         """For one choice of rows or a batch of them, from tables with no batch axes."""
 
@@ -122,30 +120,37 @@ class Sample:
                 )[0]
                 for name, table in self.tables.items()
             }
-            return _combine(chosen, self.standardize, self.may_shrink)
+            return combine(chosen, self.standardize, self.may_shrink)
 
         return map_batch(blocks, [rows], [rows.index.shape[:-1]])
+
+
+def blocks_to_scale(standardize: bool | str, has_y: bool) -> str:
+    checks.option("standardize", standardize, (False, True, "x", "y"))
+    if standardize == "y" and not has_y:
+        raise ValueError("standardize='y', but y is None. Pass y, or choose 'x'.")
+    return standardize if isinstance(standardize, str) else "xy" if standardize else ""
 
 
 _deviations = jax.jit(lambda block: block.standardized().frame.scale)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@program(2, 3)
 def _read(
     table: Array, rounding: Array, center: bool, dtype: str, used: Array | None = None
 ) -> tuple[Block, Array]:
     def read(table: Array) -> tuple[Block, Array]:
         block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
-        in_range = squarable(table, np.dtype(dtype)) & all_finite(block)
+        in_range = squarable(table, np.dtype(dtype)) & all_finite(block.variance)
         return nan_unless(in_range, block), in_range
 
     return map_batch(read, [table], [table.shape[:-2]])
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@program(1, 2)
 @precise
-def _combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
-    def combine(*each: Block) -> Blocks:
+def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
+    def each_element(*each: Block) -> Blocks:
         named = dict(zip(blocks, each, strict=True))
         if conditions := named.pop("given", None):
             axes = axes_of(conditions)
@@ -158,4 +163,4 @@ def _combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Bl
             named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
         return named["x"], named.get("y")
 
-    return map_batch(combine, [*blocks.values()], [b.batch_shape for b in blocks.values()])
+    return map_batch(each_element, [*blocks.values()], [b.batch_shape for b in blocks.values()])

@@ -23,6 +23,7 @@ class Segments:
     length: int
     step: int
     trials: tuple[int, ...]
+    merged: bool = False  # Whether the factor was shrunk, so that its columns are no segments.
 
     @property
     def per_trial(self) -> np.ndarray:

@@ -52,7 +52,8 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
 def squarable(table: Array, dtype: np.dtype) -> Array:
     """Whether sums of squares of each column have room in the type, at either end."""
     limits = jnp.finfo(dtype)
-    peak = jnp.abs(table.astype(jnp.promote_types(table.dtype, dtype))).max(0)
+    wide = table.astype(jnp.promote_types(table.dtype, dtype))
+    peak = abs(wide).max(0) if jnp.iscomplexobj(wide) else jnp.maximum(wide.max(0), -wide.min(0))
     return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
 
 

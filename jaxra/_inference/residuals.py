@@ -14,8 +14,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxra._batching.chunks import CHUNK_BYTES, Chunks
+from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
+from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import epsilon, precise
 from jaxra._core.points import as_points, distances
 from jaxra._core.trees import map_batch, record
@@ -174,14 +175,11 @@ def _test(
     observed = _observe(statistic, fit, argument)
 
     numbers = whitening.simulation_numbers(fit, statistic is _moran) * math.prod(fit.batch_shape)
-    at_once = max(1, CHUNK_BYTES // (8 * numbers))
+    at_once = chunk_length(None, 8 * numbers)
 
     with Chunks((fit, argument, keys), total, "simulation", progress) as chunks:
-
-        def simulate(indices: Array, size: int) -> Array:
-            return chunks.done(_simulate(statistic, fit, argument, keys[indices]), size)
-
-        simulated = chunks.map(simulate, total, at_once)
+        task = Task(_simulate, (statistic,), (fit, argument, keys))
+        simulated = chunks.share(task, total, at_once)
     p_value = _p_value(observed, simulated, tail)
     return ResidualTest(observed.reshape(fit.sigma.shape), p_value.reshape(fit.sigma.shape))
 
@@ -197,7 +195,9 @@ def _observe(statistic: Statistic, fit: GLSFit, argument: Any) -> Array:
 
 @functools.partial(jax.jit, static_argnums=0)
 @precise
-def _simulate(statistic: Statistic, fit: GLSFit, argument: Any, keys: Array) -> Array:
+def _simulate(
+    statistic: Statistic, fit: GLSFit, argument: Any, keys: Array, chosen: Array
+) -> Array:
     fit, argument = lax.stop_gradient((fit, argument))
 
     def simulate(key: Array) -> Array:
@@ -206,7 +206,7 @@ def _simulate(statistic: Statistic, fit: GLSFit, argument: Any, keys: Array) -> 
 
         return map_batch(once, [fit], [fit.batch_shape])
 
-    return jax.vmap(simulate)(keys)
+    return jax.vmap(simulate)(keys[chosen])
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -60,6 +60,11 @@ def held_out_share(
         By default 5, or one for each segment if there are fewer.
     """
     segments = _sampling(spectrum, "held_out_share").segments
+    if segments.merged:
+        raise ValueError(
+            "A spectrum from chunks has merged its segments, so none can be held out. Fit one "
+            "stretch, and judge its lag_filter on another."
+        )
     if not callable(method):
         raise ValueError(
             f"method must be a function, such as lambda m: jaxra.rda(m, 2), "

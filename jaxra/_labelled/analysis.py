@@ -108,6 +108,7 @@ class Analysis:
         data = self._study.data
         if not isinstance(data.x.layout, Design):
             return []
+        data.require_samples("aliased")
         x, _, given = data.blocks
         inflation = np.asarray(variance_inflation(x, given=given))
         return list(data.x.layout.variables[np.isinf(inflation[-data.x.width :])])

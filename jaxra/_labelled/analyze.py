@@ -98,6 +98,7 @@ def analyze(
     estimator = by_frequency if isinstance(by_frequency, str) else "welch" if by_frequency else None
     own, spectral = split_options(copy.deepcopy(options), method, estimator, options_of(analyze))
 
+    is_plain = estimator is None and not gap and groups is None and shuffle is None
     data = Data.read(
         x,
         y,
@@ -111,17 +112,19 @@ def analyze(
         times=times,
         rows=rows,
         missing=missing,
+        tally_folds=_fold_count(folds) if is_plain and not hasattr(folds, "split") else None,
     )
     model = Model.checked(data, method, n_components, own, (x_rank, y_rank), standardize)
     if estimator is None:
         study = Study(data, model, None, None, None)
-        study = dataclasses.replace(study, splits=_splits(study, folds, gap, shuffle))
+        if not data.tallies:
+            study = dataclasses.replace(study, splits=_splits(study, folds, gap, shuffle))
     elif gap or groups is not None or shuffle is not None:
         raise ValueError(
             "By frequency the folds are runs of segments, with no gap, groups or shuffle."
         )
     else:
-        count = None if folds is None else checks.count("folds", folds)
+        count = None if folds is None else _fold_count(folds)
         data = dataclasses.replace(data, are_times=True)
         study = Study(data, model, Estimator.checked(estimator, data, spectral), None, count)
 
@@ -140,11 +143,19 @@ def analyze(
     return Analysis(fit, dataclasses.replace(study, model=study.model.trained()), frequencies)
 
 
+def _fold_count(folds: Any) -> int:
+    if folds is not None and not (isinstance(folds, int | np.integer) and folds > 1):
+        raise ValueError(
+            "folds must be a number from 2 or, in time, a splitter. For your own, pass groups=."
+        )
+    return USUAL_FOLDS if folds is None else int(folds)
+
+
 def _splits(study: Study, folds: Any, gap: int, shuffle: Any) -> list[Split]:
     groups = study.data.groups
     if folds is None:
         folds = min(USUAL_FOLDS, study.data.n_samples if groups is None else groups.max() + 1)
-    elif not hasattr(folds, "split") and not isinstance(folds, int | np.integer):
-        raise ValueError("folds must be a number or a splitter. For your own folds, pass groups=.")
+    elif not hasattr(folds, "split"):
+        folds = _fold_count(folds)
     train, test = Folds.checked(study.sample(), folds, gap, groups, shuffle)
     return [(a[i], b[j]) for a, i, b, j in zip(*train, *test, strict=True)]

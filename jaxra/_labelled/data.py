@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from jaxra._core import checks
+from jaxra._core.tally import Tally
 from jaxra._extras import pd
+from jaxra._labelled import streaming
 from jaxra._labelled import weights as weighting
 from jaxra._labelled.design import Design
 from jaxra._labelled.field import Field, Grid
@@ -37,6 +39,8 @@ class Data:
     lag: int
     step: Step | None  # of x, if there is a lag
     left_out: int
+    # Of each fold, for tall fields from dask. The sides then keep their first and last samples.
+    tallies: list[Tally] | None
 
     @classmethod
     def read(
@@ -54,7 +58,9 @@ class Data:
         times: bool | None,
         rows: str,
         missing: str,
+        tally_folds: int | None,
     ) -> Data:
+        """`tally_folds` is None if the analysis needs the samples themselves."""
         checks.option("transform", transform, (None, *TRANSFORMS))
         checks.option("times", times, (None, True, False))
         checks.option("rows", rows, ("same", "common"))
@@ -68,31 +74,38 @@ class Data:
         labels = {name: source.labels for name, source in sources.items()}
         positions = match(labels, rows == "common", int(lag))
         sources = {name: source.take(positions[name]) for name, source in sources.items()}
+        if not (tally_folds and streaming.is_tall(sources, len(positions["x"]))):
+            sources, tally_folds = {name: each.loaded() for name, each in sources.items()}, None
         sources, weights = _weigh(sources, weights)
         complete = _complete(sources, missing == "drop")
         if len(complete) < len(positions["x"]):
             sources = {name: source.take(complete) for name, source in sources.items()}
 
         members = sources.pop("groups", None)
-        transformed = "x" if y is None else "y"
+        transforms = {"x" if y is None else "y": transform}
+        kept = np.array([0, len(complete) - 1]) if tally_folds else None
         sides = {
-            name: _side(source, weights.get(name), transform if name == transformed else None)
+            name: _side(source, weights.get(name), transforms.get(name), kept)
             for name, source in sources.items()
         }
         first, layout = sources["x"], sides["x"].layout
+        factors = {}
+        if isinstance(first, Table) and isinstance(layout, Design) and kept is None:
+            factors = layout.codes("x", first.frame)
         are_series = are_times(first.labels) if times is None else times
         return cls(
             sides["x"],
             sides.get("y"),
             sides.get("given"),
             given_in_x=_are_names(given),
-            factors=layout.codes("x", first.frame) if isinstance(layout, Design) else {},  # type: ignore[union-attr]
+            factors=factors,
             groups=None if members is None else _groups(members)[0],
-            order=np.argsort(positions["x"][complete]),
+            order=np.argsort(positions["x"][complete if kept is None else kept]),
             are_times=bool(are_series or lag),
             lag=int(lag),
             step=Step.of(labels["x"][in_order(labels["x"])], "lag") if lag else None,
             left_out=max(len(labels["x"]), len(labels.get("y", ()))) - len(complete),
+            tallies=streaming.tallies(sources, sides, tally_folds) if tally_folds else None,
         )
 
     @property
@@ -107,7 +120,19 @@ class Data:
 
     @property
     def n_samples(self) -> int:
-        return len(self.order)
+        return int(sum(each.n_rows for each in self.tallies)) if self.tallies else len(self.order)
+
+    @property
+    def widths(self) -> dict[str, int]:
+        sides = {"x": self.x, "y": self.y, "given": self.given}
+        return {name: side.width for name, side in sides.items() if side is not None}
+
+    def require_samples(self, user: str) -> None:
+        if self.tallies:
+            raise ValueError(
+                f"{user} needs the samples, but these were too many to keep. Pass some of x, "
+                "where it takes them, or analyse a part that you have loaded."
+            )
 
     @property
     def has_fields(self) -> bool:
@@ -220,7 +245,7 @@ def _complete(sources: dict[str, Source], drop: bool) -> np.ndarray:
     return complete
 
 
-def _side(source: Any, weights: Any, transform: str | None) -> Side:
+def _side(source: Any, weights: Any, transform: str | None, kept: np.ndarray | None) -> Side:
     # Contrasts are for predictors, and not for responses or abundances.
     layout = source.layout(factors=source.name != "y" and transform is None)
     if weights is not None:
@@ -229,4 +254,6 @@ def _side(source: Any, weights: Any, transform: str | None) -> Side:
             weighting.of_variables(layout, weights) if is_field else source.weights(layout, weights)
         )
         checks.positive(f"{source.name}'s weights", weights)
-    return Side.of(source, layout, weights, transform)
+    return Side.of(
+        source if kept is None else source.take(kept).loaded(), layout, weights, transform
+    )

@@ -19,6 +19,7 @@ from jax import Array
 
 from jaxra._core.fit import Fit
 from jaxra._core.tables import Frame
+from jaxra._core.tally import Tally
 from jaxra._extras import cftime, pd, xr
 from jaxra._labelled.data import Data
 from jaxra._labelled.design import Coding, Design
@@ -41,6 +42,7 @@ RECORDS: dict[str, type] = {
     "side": Side,
     "step": Step,
     "study": Study,
+    "tally": Tally,
 }
 _TAGS = {kind: tag for tag, kind in RECORDS.items()}
 _CLOCK = ("year", "month", "day", "hour", "minute", "second", "microsecond")

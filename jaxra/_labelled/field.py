@@ -64,19 +64,25 @@ class Field:
         return self.arrays[0].dims[0]
 
     def take(self, rows: np.ndarray) -> Field:
-        """Only these are loaded from a file, or computed by dask."""
-        arrays = [array.isel({self.dim: rows}).compute() for array in self.arrays]
-        return dataclasses.replace(self, arrays=arrays, labels=self.labels[rows])
+        is_run = len(rows) and (np.diff(rows) == 1).all()
+        chosen = slice(rows[0], rows[-1] + 1) if is_run else rows
+        arrays = [array.isel({self.dim: chosen}) for array in self.arrays]
+        return dataclasses.replace(self, arrays=arrays, labels=self.labels[chosen])
+
+    def loaded(self) -> Field:
+        """From its file, or from dask."""
+        return dataclasses.replace(self, arrays=[array.compute() for array in self.arrays])
 
     def gaps(self) -> tuple[np.ndarray, str]:
         """The samples that lack a cell which others have, and where to look."""
         rows, places, count = np.zeros(len(self.labels), bool), [], 0
         for array in self.arrays:
-            missing = np.isnan(array.values)
-            missing &= ~missing.all(0)
-            rows |= missing.reshape(len(rows), -1).any(1)
-            places += [self.place(array, i) for i in np.flatnonzero(missing)[:SHOWN]]
-            count += missing.sum()
+            missing = np.isnan(array.data) & _present(array)
+            each = np.asarray(missing.sum(tuple(range(1, array.ndim))))
+            for row in np.flatnonzero(each)[:SHOWN]:
+                first = np.asarray(missing[row]).argmax()
+                places.append(self.place(array, row * array[0].size + first))
+            rows, count = rows | (each > 0), count + each.sum()
         where = f"in cells that are not always missing: {count} values at {rows.sum()} times"
         return rows, f"{where}, such as {'; '.join(places[:3])}"
 
@@ -93,7 +99,7 @@ class Field:
         for array in self.arrays:
             along = [name for name, each in array.coords.items() if self.dim in each.dims]
             cells = array.drop_vars(along).isel({self.dim: 0})
-            mask = cells.copy(data=np.asarray(~np.isnan(array.values).all(0)))
+            mask = cells.copy(data=_present(array))
             masks.append(_with_units_only(mask))
         if not any(mask.any() for mask in masks):
             raise ValueError(f"{self.name} has no values, or none with a weight above zero.")
@@ -131,6 +137,10 @@ class Field:
         return inexact if numbers.dtype.kind in "fc" else numbers.astype(float), precision.astype(
             np.int8
         )
+
+
+def _present(array: xr.DataArray) -> np.ndarray:
+    return np.asarray(~np.isnan(array.data).all(0))
 
 
 def on_grid(name: str, array: xr.DataArray, grid: xr.DataArray) -> xr.DataArray:

@@ -12,6 +12,7 @@ import numpy as np
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
+from jaxra._core.samples import blocks_to_scale
 from jaxra._extras import pd
 from jaxra._labelled.data import Data
 from jaxra._labelled.design import Design
@@ -76,11 +77,9 @@ class Model:
         ranks: tuple[Any, Any],
         standardize: bool | str,
     ) -> Model:
-        checks.option("standardize", standardize, (False, True, "x", "y"))
-        chosen = METHODS[method]
-        if data.y is None and (chosen.needs_y or standardize == "y"):
-            user = f"method={method!r}" if chosen.needs_y else "standardize='y'"
-            raise ValueError(f"{user} needs y. Pass the predictors first and then the responses.")
+        chosen, blocks = METHODS[method], blocks_to_scale(standardize, has_y=data.y is not None)
+        if data.y is None and chosen.needs_y:
+            raise ValueError(f"method={method!r} needs y. Pass the predictors, then the responses.")
         for name, parameter in inspect.signature(chosen.function).parameters.items():
             required = (
                 parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty
@@ -103,7 +102,6 @@ class Model:
                 raise ValueError('Regression has all the components. For fewer, use method="rda".')
             n_components = min(most, data.n_samples)
         count = min(USUAL_COMPONENTS, most) if n_components is None else n_components
-        blocks = standardize if isinstance(standardize, str) else "xy" if standardize else ""
         return cls(method, checks.count("n_components", count), options, *ranks, blocks)
 
     @property

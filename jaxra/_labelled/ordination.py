@@ -49,6 +49,7 @@ class Ordination:
 def ordinate(study: Study, fit: Fit, scaling: int, n_axes: int | None) -> Ordination:
     checks.option("scaling", scaling, tuple(SCALINGS))
     data, prefix = study.data, study.model.kind.axis
+    data.require_samples("scores")
     if np.iscomplexobj(fit.x_patterns):
         raise ValueError("Ordination scores need a real fit, so not one by frequency.")
     count = int(fit.rank) if n_axes is None else checks.count("n_axes", n_axes)

@@ -62,7 +62,11 @@ def match(labels: dict[str, pd.Index], common: bool | None, lag: int = 0) -> Pos
 
     `common` is whether to pass over samples that some inputs lack, or None if there is no choice.
     """
-    positions = _shared(comparable(labels))
+    first = next(iter(labels.values()))
+    if all(each.names == first.names and each.equals(first) for each in labels.values()):
+        positions = dict.fromkeys(labels, in_order(first))
+    else:
+        positions = _shared(comparable(labels))
     if lag:
         return _lagged(labels, positions, common, lag)
     _require_matched(labels, positions, common)
@@ -114,8 +118,9 @@ def _lagged(
 def _require_matched(
     labels: dict[str, pd.Index], positions: Positions, common: bool | None
 ) -> None:
-    left = {name: each.delete(positions[name]) for name, each in labels.items()}
-    left = {name: each for name, each in left.items() if len(each)}
+    left = {
+        k: each.delete(positions[k]) for k, each in labels.items() if len(each) > len(positions[k])
+    }
     if not left:
         return
     listed = "; ".join(f"{name} has {some(each)}" for name, each in left.items())

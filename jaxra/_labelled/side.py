@@ -70,6 +70,7 @@ class Side:
         """New samples of the same variables, which are found by name."""
         layout = self.layout
         source = source_of(name, value, layout.dim if isinstance(layout, Grid) else None, dates)
+        source = source.loaded()
         if isinstance(source, Table) != isinstance(layout, Design):
             kind = "table" if isinstance(layout, Design) else "field"
             raise ValueError(f"{name} is a {type(value).__name__}, but was fitted as a {kind}.")

@@ -51,6 +51,7 @@ def test(
 ) -> Significance:
     data, model = study.data, study.model
     checks.option("by", by, ("model", "axis", "terms", "margin"))
+    data.require_samples("test")
     if data.y is None:
         raise ValueError("The test is of a link between x and y, but there is no y.")
     if study.tuned:

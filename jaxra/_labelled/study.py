@@ -9,11 +9,12 @@ import numpy as np
 
 from jaxra._batching.grid import spanning_alphas
 from jaxra._core.moments import Moments
-from jaxra._core.samples import Sample
+from jaxra._core.samples import Sample, combine
+from jaxra._core.tally import Tally, merge, pairwise
 from jaxra._inference.segments import held_out_share, pooled
 from jaxra._inference.validation.cross import cross_validate
 from jaxra._inference.validation.folds import Folds, Split
-from jaxra._inference.validation.refits import held_out_gains
+from jaxra._inference.validation.refits import held_out_gains, tallied_gains
 from jaxra._inference.validation.tuning import Tuned, tune_alpha
 from jaxra._labelled.data import Data
 from jaxra._labelled.model import Estimator, Model
@@ -47,10 +48,16 @@ class Study:
     def moments(self) -> Moments:
         """Before any truncation."""
         data, estimator = self.data, self.estimator
+        if data.tallies:
+            return self._of_tally(pairwise(merge, data.tallies))
         if estimator is None:
             return self._weighted(Moments(*self.sample().blocks()))
         spectrum = estimator.function(data.x, data.y, given=data.given, **estimator.options)
         return spectrum.weighted(**self.multipliers())
+
+    def _of_tally(self, tally: Tally) -> Moments:
+        blocks = tally.blocks(self.data.widths, tally.factor.dtype)
+        return self._weighted(Moments(*combine(blocks, self.model.standardize, False)))
 
     def _weighted(self, moments: Moments) -> Moments:
         x, y, _ = self.data.blocks
@@ -86,14 +93,16 @@ class Study:
         """With the relative α, and the best of x's ranks, that predict held-out data best."""
         ranks: Any = self.model.x_rank
         rank = ranks
-        if self.estimator is None:
+        if self.splits is not None:
             best = self._tune(ranks, nested=False)
             alpha, rank = best.alpha, None if best.x_rank is None else int(best.x_rank)
         elif np.ndim(ranks):
-            raise ValueError("By frequency, x_rank must be one number.")
+            raise ValueError(
+                "By frequency, and for tall fields from dask, x_rank must be one number."
+            )
         else:
             alphas = spanning_alphas(self.model.truncated(self.moments()), relative=True)
-            alpha = alphas[self.validation(alphas, relative=True).argmax()]
+            alpha = alphas[self.validation(alphas, relative=True)[:, -1].argmax()]
         model = dataclasses.replace(self.model.at(float(alpha), relative=True), x_rank=rank)
         return dataclasses.replace(self, model=model, tuned=True, offered_ranks=ranks)
 
@@ -101,6 +110,8 @@ class Study:
         """For each number of components, or with them all for each frequency."""
         if self.estimator is not None:
             return np.asarray(held_out_share(self.moments(), self.model.fit, folds=self.n_folds))
+        if self.data.tallies:
+            return self._tallied(self.model)
         if self.tuned:
             return np.asarray(self._tune(self.offered_ranks, nested=True).nested_gains)
         sample, multipliers = self.sample(), self.multipliers()
@@ -112,8 +123,21 @@ class Study:
         )
         return np.asarray(gains)
 
+    def _tallied(self, model: Model) -> np.ndarray:
+        whole = self.moments()
+        weights = 1 / (whole.y or whole.x).frame.scale
+        gains = tallied_gains(
+            self.data.tallies or [],
+            lambda tally: model.fit(self._of_tally(tally)),
+            self.data.widths,
+            weights,
+        )
+        return np.asarray(gains)
+
     def validation(self, alphas: np.ndarray, relative: bool) -> np.ndarray:
         """(alphas, components). By frequency there is one column, for all the components."""
+        if self.data.tallies:
+            return np.array([self._tallied(self.model.at(alpha, relative)) for alpha in alphas])
         if self.estimator is None:
             options = self._validation_options()
             found = cross_validate(

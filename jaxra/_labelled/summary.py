@@ -102,7 +102,7 @@ def _facts(result: Analysis) -> Iterator[tuple[str, str]]:
     if not np.all(fit.converged):
         yield "Converged", "no"
     # In a wide table, nearly every column is a combination of the others.
-    is_tall = data.x.width + (given.width if given else 0) < data.n_samples - 1
+    is_tall = data.x.width + (given.width if given else 0) < len(data.order) - 1
     if is_tall and (low < data.x.width) and (aliased := result.aliased):
         yield "Aliased", some(aliased)
     if is_tall and model.alpha == 0 and not (data.are_times or model.x_rank or model.y_rank):
@@ -111,7 +111,10 @@ def _facts(result: Analysis) -> Iterator[tuple[str, str]]:
 
 def _validation(study: Study) -> str:
     if study.splits is None:
-        return "runs of segments" + ", which also chose α" * study.tuned
+        tallies = study.data.tallies
+        return (
+            f"{len(tallies)} folds" if tallies else "runs of segments"
+        ) + ", which also chose α" * study.tuned
     return f"{len(study.splits)} folds" + ", with α tuned again without each" * study.tuned
 
 

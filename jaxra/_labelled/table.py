@@ -51,6 +51,9 @@ class Table:
     def take(self, rows: np.ndarray) -> Table:
         return dataclasses.replace(self, frame=self.frame.iloc[rows])
 
+    def loaded(self) -> Table:
+        return self
+
     def only(self, names: Sequence[Hashable], terms: Sequence[Term] | None = None) -> Table:
         if absent := [name for name in names if name not in self.frame.columns]:
             raise ValueError(

@@ -112,7 +112,7 @@ def _dimensions(name: str, cells: xr.DataArray, shape: tuple[int, ...]) -> list:
 def without_weightless(field: Field, weights: list[np.ndarray]) -> Field:
     """A weight of zero leaves a cell out, as land is."""
     arrays = [
-        array.copy(data=np.where(each == 0, np.nan, array.values)) if (each == 0).any() else array
+        array.copy(data=np.where(each == 0, np.nan, array.data)) if (each == 0).any() else array
         for array, each in zip(field.arrays, weights, strict=True)
     ]
     return dataclasses.replace(field, arrays=arrays)

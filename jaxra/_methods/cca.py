@@ -1,13 +1,11 @@
 """Canonical correlation analysis."""
 
-import functools
-
-import jax
 import jax.numpy as jnp
 
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import adjoint, precise
 from jaxra._core.moments import Moments, responses
+from jaxra._core.programs import program
 from jaxra._core.sampling import REGULARIZE, exceeds, require_estimates
 from jaxra._core.trees import nan_unless
 from jaxra._methods.components import assemble, component_count
@@ -32,7 +30,7 @@ def cca(moments: Moments, n_components: int) -> Fit:
     return _cca(prepared, count)
 
 
-@functools.partial(jax.jit, static_argnums=1)
+@program(1)
 @precise
 def _cca(prepared: Prepared, count: int) -> Fit:
     def fit(prepared: Prepared) -> Fit:

@@ -1,8 +1,5 @@
 """CR-PLS and its two ends, RDA and PLS."""
 
-import functools
-
-import jax
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -10,7 +7,9 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import precise
+from jaxra._core.memory import bounded
 from jaxra._core.moments import Moments
+from jaxra._core.programs import program
 from jaxra._methods.penalty import penalty_root
 from jaxra._methods.problem import Prepared, Problem, Variant
 
@@ -72,7 +71,8 @@ def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
+@bounded("These fits", "Use sweep, which keeps no weights or patterns, or fit fewer at a time.")
 @precise
 def _fit(problem: Problem, prepared: Prepared, alpha: Array) -> Fit:
     return prepared.map(problem.fit, alpha)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -10,7 +9,8 @@ from jaxra._core.linalg.axes import Axes, beyond
 from jaxra._core.linalg.basics import adjoint, epsilon, precise, reciprocal
 from jaxra._core.linalg.derivatives import SingularProblem, differentiate_as, singular_vectors
 from jaxra._core.linalg.leading import leading_svd, worth_iterating
-from jaxra._core.linalg.svd import svd
+from jaxra._core.linalg.svd import singular_values, svd
+from jaxra._core.programs import program
 from jaxra._core.trees import map_batch
 from jaxra._methods.components import Components
 from jaxra._methods.ridge import Ridge
@@ -33,8 +33,13 @@ class Pair(NamedTuple):
     y_axes: Axes
     link: Link
 
+    def normalized(self) -> tuple["Pair", Array, Array]:
+        """At size 1, since the solvers reach the sixth power of the data, and each block's size."""
+        (x_axes, x_size), (y_axes, y_size) = self.x_axes.normalized(), self.y_axes.normalized()
+        return Pair(self.x / x_size, self.y / y_size, x_axes, y_axes, self.link), x_size, y_size
 
-@jax.jit
+
+@program()
 @precise
 def link_between(x_axes: Axes, y_axes: Axes) -> Link:
     """For batches of axes."""
@@ -43,7 +48,7 @@ def link_between(x_axes: Axes, y_axes: Axes) -> Link:
         cosines = adjoint(y.w) @ x.w
         # One weak axis says little about the others, so its inaccuracy counts only up to √ε.
         tolerance = jnp.minimum(x.accuracy + y.accuracy, epsilon(cosines) ** 0.5)
-        rank = (jnp.linalg.svdvals(cosines) > tolerance).sum(dtype=jnp.int32)
+        rank = (singular_values(cosines) > tolerance).sum(dtype=jnp.int32)
         return Link(cosines, tolerance, rank)
 
     frozen = lax.stop_gradient((x_axes, y_axes))

@@ -1,8 +1,5 @@
 """Principal component analysis."""
 
-import functools
-
-import jax
 from jax import Array
 
 from jaxra._core.block import axes_of
@@ -10,6 +7,7 @@ from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import adjoint, precise, unit_columns
 from jaxra._core.moments import Moments, require_moments
+from jaxra._core.programs import program
 from jaxra._core.trees import all_finite, map_batch, nan_unless
 from jaxra._methods.components import Components, assemble, component_count
 from jaxra._methods.ridge import unregularized
@@ -27,7 +25,7 @@ def pca(moments: Moments, n_components: int) -> Fit:
     return _pca(moments, axes_of(moments.x), count)
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@program(2)
 @precise
 def _pca(moments: Moments, axes: Axes, count: int) -> Fit:
     def fit(moments: Moments, axes: Axes) -> Fit:

@@ -63,6 +63,10 @@ class Prepared(NamedTuple):
     def valid(self) -> Array:
         return all_finite((self.x, self.y, self.metric, self.x_axes.core, self.y_axes.core))
 
+    def allows(self, alpha: Array) -> Array:
+        enough = (alpha > 0) | exceeds(self.sampling, self.x_axes.rank)
+        return self.valid & (alpha >= 0) & (alpha <= 1) & enough
+
     def require_estimates(self, user: str, alpha: ArrayLike = 0) -> "Prepared":
         """Refuse α = 0 on a spectrum that has too few segments for it."""
         if self.sampling is not None:
@@ -110,9 +114,7 @@ class Problem(NamedTuple):
 
     def fit(self, prepared: Prepared, alpha: Array) -> Fit:
         """For one batch element."""
-        x, y, metric, x_axes, y_axes, link, sampling = prepared
-        valid = prepared.valid & (alpha >= 0) & (alpha <= 1)
-        valid &= (alpha > 0) | exceeds(sampling, x_axes.rank)
+        x, y, metric, x_axes, y_axes, link, _ = prepared
         _, a, b, _ = ridge_at(x, x_axes, alpha, self.relative)
 
         factor = x.factor if metric is None else solve_triangular(metric, x.factor, lower=True)
@@ -121,12 +123,10 @@ class Problem(NamedTuple):
             found = found._replace(x_weights=solve_triangular(adjoint(metric), found.x_weights))
         stability = Ridge(x_axes, a, b, beyond(factor, x_axes)).stability_ratio()
         fit = assemble(x, y, found, self.n_components, x_axes.rank, stability)
-        return nan_unless(valid & ~jnp.isnan(fit.eigenvalues).any(), fit)
+        return nan_unless(prepared.allows(alpha) & ~jnp.isnan(fit.eigenvalues).any(), fit)
 
     def solve(self, pair: Pair, a: Array, b: Array) -> Components:
-        # The solvers reach the sixth power of the data, so they get a problem of size 1.
-        (x_axes, x_size), (y_axes, y_size) = pair.x_axes.normalized(), pair.y_axes.normalized()
-        pair = Pair(pair.x / x_size, pair.y / y_size, x_axes, y_axes, pair.link)
+        pair, x_size, y_size = pair.normalized()
         b = b * x_size**2
         size = lax.stop_gradient(a + b)
         found = _SOLVERS[self.variant](pair, a / size, b / size, self.n_components)

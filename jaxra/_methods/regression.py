@@ -1,14 +1,13 @@
 """Multivariate least-squares regression."""
 
 import dataclasses
-import functools
 
-import jax
 import jax.numpy as jnp
 
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments, responses
+from jaxra._core.programs import program
 from jaxra._core.sampling import exceeds
 from jaxra._core.trees import nan_unless
 from jaxra._methods.problem import Prepared, Problem
@@ -24,7 +23,7 @@ def regression(moments: Moments) -> Fit:
     return _regression(Problem(count, "svd", relative=False), prepared)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 @precise
 def _regression(problem: Problem, prepared: Prepared) -> Fit:
     def regress(prepared: Prepared) -> Fit:

@@ -11,11 +11,12 @@ from jax import Array, lax
 
 from jaxra._core.block import Block
 from jaxra._core.linalg.basics import adjoint, norm
-from jaxra._core.linalg.qr import arithmetic_error
 from jaxra._core.linalg.roots import symmetric_root
+from jaxra._core.linalg.tall import arithmetic_error
 from jaxra._core.moments import Moments
 from jaxra._core.trees import map_batch
 from jaxra._sources.lyapunov import stationary_factor
+from jaxra._sources.transfer import transfer_function
 
 if TYPE_CHECKING:
     from jaxra._sources.state_space import StateSpace
@@ -45,30 +46,15 @@ def moments(model: StateSpace, count: Array) -> Moments:
 
 
 def spectrum(model: StateSpace, _: Array, frequencies: Array, chunk: int) -> Moments:
-    transition = model.transition
-
-    def solve(frequency: Array) -> tuple[Array, Array]:
-        system = jnp.eye(len(transition), dtype=transition.dtype)
-        system = system - jnp.exp(-2j * jnp.pi * frequency) * transition
-        lu = jax.scipy.linalg.lu_factor(lax.stop_gradient(system))
-        inputs = model.noise_input.astype(system.dtype)
-        transfer = lax.custom_linear_solve(
-            lambda z: system @ z,
-            inputs,
-            lambda _, b: jax.scipy.linalg.lu_solve(lu, b),
-            lambda _, b: jax.scipy.linalg.lu_solve(lu, b, trans=1),
-        )
-        # The residual is all rounding, so solving for it shows how far rounding is amplified.
-        error = jax.scipy.linalg.lu_solve(lu, lax.stop_gradient(inputs - system @ transfer))
-        return transfer, 2 * norm(error, 1)
-
     def density(transfer: Array, error: Array, frequency: Array) -> Moments:
         return dataclasses.replace(_observe(model, transfer, error, 2**0.5), frequencies=frequency)
 
     shape = frequencies.shape
-    frequencies = frequencies.astype(transition.real.dtype)
-    solved = lax.map(solve, frequencies.ravel(), batch_size=min(chunk, frequencies.size))
-    transfer, error = (part.reshape(shape + part.shape[1:]) for part in solved)
+    frequencies = frequencies.astype(model.transition.real.dtype)
+    solved = transfer_function(model.transition, model.noise_input, frequencies.ravel(), chunk)
+    transfer, error = (
+        part.swapaxes(0, 1).reshape(*shape, len(part), *part.shape[2:]) for part in solved
+    )
     return map_batch(density, (transfer, error, frequencies), [shape] * 3)
 
 

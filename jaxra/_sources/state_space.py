@@ -12,8 +12,10 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
+from jaxra._core.devices import Task, map_ensemble
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.derivatives import zero_unless
+from jaxra._core.memory import bounded
 from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape, all_finite, map_batch, nan_unless, record
 from jaxra._sources import dynamics
@@ -154,7 +156,8 @@ class StateSpace:
         return _simulate_from(self, key, state, n_steps)
 
     def _stationary(self, function: Callable[..., T], *args: Any, static: tuple = ()) -> T:
-        result, stable = _if_stable(function, self, args, static)
+        task = Task(_if_stable, (function, static), (args,))
+        result, stable = map_ensemble(task, self, self.batch_shape)
         checks.require(
             stable,
             "The model is unstable: transition has an eigenvalue of modulus 1 or more, "
@@ -164,9 +167,10 @@ class StateSpace:
         return result
 
 
-@functools.partial(jax.jit, static_argnums=(0, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+@bounded("The models' results", "Ask for fewer models, frequencies or steps at a time.")
 @precise
-def _if_stable(function: Callable, model: StateSpace, args: tuple, static: tuple) -> tuple:
+def _if_stable(function: Callable, static: tuple, args: tuple, model: StateSpace) -> tuple:
     def each(model: StateSpace) -> tuple:
         count, stable = doublings(model.transition)
         valid = stable & all_finite(model)
@@ -178,6 +182,7 @@ def _if_stable(function: Callable, model: StateSpace, args: tuple, static: tuple
 
 
 @functools.partial(jax.jit, static_argnums=3)
+@bounded("The simulation", "Simulate fewer models or steps at a time.")
 @precise
 def _simulate_from(
     model: StateSpace, key: Array, state: Array, n_steps: int

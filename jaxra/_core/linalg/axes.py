@@ -24,8 +24,8 @@ from jaxra._core.linalg.derivatives import (
     solve_diagonal,
     vanishing,
 )
-from jaxra._core.linalg.qr import arithmetic_error, tall_qr
 from jaxra._core.linalg.svd import plain_svd, svd
+from jaxra._core.linalg.tall import arithmetic_error, tall_qr, tall_r, triangular_r
 
 MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
 BLUNTNESS = 32  # How many times a row's rounding error one plain SVD may add to it.
@@ -111,9 +111,9 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
 def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
     """From one SVD, and whether that was too blunt. It serves for rows in similar units."""
     kept, tall = jnp.where(counts[:, None], factor, 0), len(factor) > factor.shape[1]
-    q, r = tall_qr(kept if tall else adjoint(kept))
-    left, s, right = plain_svd(r)
-    u, w = (q @ left, adjoint(right)) if tall else (adjoint(right), q @ left)
+    split = tall_qr(kept if tall else adjoint(kept))
+    left, s, right = plain_svd(split.r)
+    u, w = (split.q_times(left), adjoint(right))[:: 1 if tall else -1]
 
     # In units of each row's own error, every singular value would lie between these.
     least = s / noise.max(where=counts, initial=0)
@@ -163,12 +163,12 @@ def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
     """The row space of a factor whose rows are in units of their own rounding error."""
     variables, columns = scaled.shape
     if variables > columns:
-        _, signal, wh = plain_svd(tall_qr(scaled)[1])
+        _, signal, wh = plain_svd(tall_r(scaled))
         w = adjoint(wh)
     else:
-        q, r = tall_qr(adjoint(scaled))
-        rotation, signal, _ = plain_svd(r)
-        w = q @ rotation
+        split = tall_qr(adjoint(scaled))
+        rotation, signal, _ = plain_svd(split.r)
+        w = split.q_times(rotation)
     floor = _floor(scaled, signal[0])
     live = signal > floor
     accuracy = floor / jnp.where(live, signal, jnp.inf).min()
@@ -195,7 +195,7 @@ def _orthogonalize(a: Array, w: Array, noise: Array, rank: Array) -> tuple[Array
     def turn(state: tuple) -> tuple:
         a, w, count, _ = state
         a = jnp.where(spurious(a) > 0, 0, a)
-        _, _, rotation = svd(tall_qr(a)[1], rank)
+        _, _, rotation = svd(triangular_r(a), rank)
         a = a @ rotation
         inverse = reciprocal(norm(a, 0))
         cosines = jnp.abs(jnp.triu(adjoint(a) @ a, 1)) * inverse[:, None] * inverse[None, :]

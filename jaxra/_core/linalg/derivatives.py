@@ -137,10 +137,10 @@ def singular_vectors(
 
 
 def ties(values: Array, count: int) -> Array:
-    """Which of the descending values tie with each of the leading ones."""
+    """Which of the descending values, on the first axis, tie with each of the leading ones."""
     # A gap that is no tie is at least √ε, so dividing by it leaves half the digits.
     breaks = values[1:] < values[:-1] * (1 - epsilon(values) ** 0.5)
-    cluster = jnp.cumsum(jnp.pad(breaks, (1, 0)))
+    cluster = jnp.cumsum(jnp.concatenate([jnp.zeros_like(values[:1], bool), breaks]), axis=0)
     return cluster[:, None] == cluster[None, :count]
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import abs2, adjoint, epsilon, keep_columns, norm, reciprocal
-from jaxra._core.linalg.svd import graded, plain_svd, svd
+from jaxra._core.linalg.jacobi import graded
+from jaxra._core.linalg.svd import plain_svd, svd
 
 Triplets = tuple[Array, Array, Array]
 

@@ -1,4 +1,4 @@
-"""QR of very long columns, and of columns of which some may be missing."""
+"""QR with derivatives, also of columns of which some may be missing."""
 
 import jax
 import jax.numpy as jnp
@@ -33,35 +33,6 @@ def _qr_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     within = q.mT @ change
     stretch = jnp.triu(within) + jnp.tril(within, -1).mT
     return (q, r), (change - q @ stretch, stretch @ r)
-
-
-def tall_qr(a: Array) -> tuple[Array, Array]:
-    """The thin QR, by a tree of short ones.
-
-    Where values repeat, as in a factor's dummies, the rounding errors of one long sum all have
-    the same sign, and grow until they look like another direction.
-    """
-    rows, columns = a.shape
-    length = _leaf_length(columns)
-    if rows <= length:
-        q, r = jnp.linalg.qr(a)
-        return q, r
-    leaves = -(-rows // length)
-    length = -(-rows // leaves)
-    padded = jnp.pad(a, [(0, leaves * length - rows), (0, 0)])
-    q, r = jnp.linalg.qr(padded.reshape(leaves, length, columns))
-    joined, r = tall_qr(r.reshape(-1, columns))
-    return (q @ joined.reshape(leaves, columns, columns)).reshape(-1, columns)[:rows], r
-
-
-def arithmetic_error(factor: Array) -> float:
-    """The relative error that decomposing the factor adds to each row, at worst."""
-    short, long = sorted(factor.shape)
-    return epsilon(factor) * (4 + min(long, _leaf_length(short)) / 32)
-
-
-def _leaf_length(columns: int) -> int:
-    return max(256, 4 * columns)
 
 
 def orthonormalize(a: Array, exists: Array) -> tuple[Array, Array]:

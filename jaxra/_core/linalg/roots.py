@@ -5,8 +5,8 @@ from jax import Array, lax
 
 from jaxra._core.linalg.basics import adjoint, epsilon, keep_columns, norm, reciprocal
 from jaxra._core.linalg.derivatives import implicit_root, vanishing
-from jaxra._core.linalg.qr import tall_qr
-from jaxra._core.linalg.svd import plain_svd
+from jaxra._core.linalg.svd import library_svd
+from jaxra._core.linalg.tall import tall_r
 
 
 def absorb(factor: Array, inverse: Array, excess: Array) -> Array:
@@ -36,7 +36,7 @@ def symmetric_root(factor: Array) -> Array:
     """The factor that does not depend on how this one is rotated: D √C, for S = D C D."""
     scale = norm(factor, 1)
     factor = factor * reciprocal(scale)[:, None]
-    u, s, _ = plain_svd(lax.stop_gradient(factor))
+    u, s, _ = library_svd(lax.stop_gradient(factor))
     sums = s[:, None] + s[None, :]
     inverse_sums = jnp.where(sums > epsilon(s) ** 0.5, reciprocal(sums), 0)
     root = implicit_root(
@@ -49,4 +49,4 @@ def symmetric_root(factor: Array) -> Array:
 
 def shrink(factor: Array) -> Array:
     """A factor of the same matrix with no more columns than rows. Not for differentiation."""
-    return adjoint(tall_qr(adjoint(factor))[1])
+    return adjoint(tall_r(adjoint(factor)))

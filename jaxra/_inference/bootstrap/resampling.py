@@ -12,9 +12,11 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
+from jaxra._core.devices import Task
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._core.samples import Rows, Sample
+from jaxra._core.trees import is_traced
 from jaxra._inference.bootstrap.summary import Bootstrap, Sums, Trust, compare, summarize
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda
@@ -103,8 +105,11 @@ def bootstrap(
             f"block_length={length} is over half of the {sample.n_rows} rows. Lower it."
         )
 
-    def refit(moments: Moments) -> Fit:
-        return chosen.fit(moments.truncated(x_rank, y_rank), n_components, **options)
+    arrays = {k: v for k, v in options.items() if k in ("alpha", "penalty", "l1") or is_traced(v)}
+    arrays = {k: v if v is None else checks.numbers(k, v) for k, v in arrays.items()}
+    fixed = tuple((k, _hashable(v)) for k, v in options.items() if k not in arrays)
+    counts = _hashable((n_components, x_rank, y_rank))
+    refit = Task(_refit, (chosen.fit, *counts, fixed), (arrays,))
 
     def resample(sample: Sample) -> Bootstrap:
         fit = refit(Moments(*sample.blocks()))
@@ -113,18 +118,38 @@ def bootstrap(
                 f"The options give a batch of fits, {fit.batch_shape}. Use vmap for that."
             )
 
-        def some(numbers: Array) -> Sums:
-            drawn, left_out = _draw(key, numbers, sample.n_rows, length)
-            return compare(fit, refit(Moments(*sample.blocks_of(drawn))), sample, drawn, left_out)
-
         at_once = chunk_length(chunk_size, 48 * sum(table.size for table in sample.tables.values()))
         with Chunks((fit, key), total, "resample", progress) as chunks:
-            sums = chunks.sum(some, total, at_once)
+            sums = chunks.sum(Task(_resample, (length,), (refit, fit, sample, key)), total, at_once)
         scores = fit.transform(sample.tables["x"], sample.tables.get("given"))
         trust = chosen.trust(fit, y_rank, sample)
         return summarize(fit, scores, sums, total, level, sample.n_rows / length, trust)
 
     return sample.map(resample)
+
+
+def _hashable(option: Any) -> Any:
+    option = option.tolist() if hasattr(option, "tolist") else option
+    return tuple(map(_hashable, option)) if isinstance(option, list | tuple) else option
+
+
+def _refit(
+    method: Callable,
+    count: int,
+    x_rank: Any,
+    y_rank: Any,
+    fixed: tuple,
+    arrays: dict,
+    moments: Moments,
+) -> Fit:
+    return method(moments.truncated(x_rank, y_rank), count, **dict(fixed), **arrays)
+
+
+def _resample(
+    length: int, refit: Task, fit: Fit, sample: Sample, key: Array, numbers: Array
+) -> Sums:
+    drawn, left_out = _draw(key, numbers, sample.n_rows, length)
+    return compare(fit, refit(Moments(*sample.blocks_of(drawn))), sample, drawn, left_out)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

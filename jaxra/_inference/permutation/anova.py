@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.block import Block
+from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import abs2, outside, precise, reciprocal
 from jaxra._core.moments import Moments, checked_rank, truncate_each
 from jaxra._core.samples import Sample
@@ -131,14 +132,10 @@ def permutation_test(
 
             def one(number: Array, _: int) -> tuple[Array, Array, Array]:
                 hypothesis = pose(number[0])
-
-                def some(numbers: Array, size: int) -> Array:
-                    ratios = hypotheses.null_ratios(hypothesis, rearranger, numbers, by == "axis")
-                    return chunks.done(ratios, size)
-
+                task = Task(hypotheses.null_ratios, (by == "axis",), (hypothesis, rearranger))
                 rows, columns = hypothesis.columns.shape
                 at_once = chunk_length(chunk_size, 8 * (2 * rows + model.table.shape[1]) * columns)
-                null = chunks.map(some, total, at_once)
+                null = chunks.share(task, total, at_once)
                 return hypothesis.variance[None], hypothesis.df[None], null[None]
 
             found = chunks.map(one, count, 1)

@@ -114,9 +114,9 @@ def rearranged(scheme: Scheme, number: Array, columns: Array, conditions: Array 
     return scheme.rearrange(number, columns)
 
 
-@functools.partial(jax.jit, static_argnums=3)
+@functools.partial(jax.jit, static_argnums=0)
 @precise
-def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array, first: bool) -> Array:
+def null_ratios(first: bool, hypothesis: Hypothesis, scheme: Scheme, numbers: Array) -> Array:
     """Explained over residual variance in each rearrangement: of all directions, or the `first`."""
     _, _, columns, conditions, others = lax.stop_gradient(hypothesis)
 

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
+from jaxra._core.devices import Task
 from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import abs2, outside, precise, reciprocal, root
 from jaxra._core.moments import Moments, responses
@@ -84,12 +85,9 @@ def trace_test(
         observed, columns, table = _pose(moments.x, y, axes, alpha, bool(relative))
 
         with Chunks((sample, rearranger, columns), total, "permutation", progress) as chunks:
-
-            def some(numbers: Array, size: int) -> Array:
-                return chunks.done(_null(columns, table, basis, rearranger, numbers), size)
-
+            task = Task(_null, (), (columns, table, basis, rearranger))
             each = 8 * (2 * len(table) + table.shape[1]) * columns.shape[1]
-            null = chunks.map(some, total, chunk_length(chunk_size, each))
+            null = chunks.share(task, total, chunk_length(chunk_size, each))
         return TraceTest(observed, _p_value(observed, null), null)
 
     return sample.map(test)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxra._batching.chunks import Chunks
 from jaxra._batching.grid import Grid, checked_alphas
 from jaxra._core import checks
+from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import precise, root
 from jaxra._core.samples import Sample
 from jaxra._core.trees import describe, record
@@ -115,15 +116,13 @@ def cross_validate(
     alphas = checked_alphas(alphas)
     checks.option("by_response", by_response, (False, True))
     n_folds = job.folds.size
-    grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.whole, job.problem, chunk_size)
+    grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.sizes, chunk_size)
 
     def validate(sample: Sample) -> tuple[Array, ...]:
-        def prepare(indices: Array) -> Held:
-            chosen = job.folds.take(indices % n_folds)
-            return job._replace(sample=sample).hold(chosen, indices // n_folds)
-
+        arrays = job._replace(sample=sample, problem=None, whole=None, y_rank=None)  # type: ignore[arg-type]
+        prepare = Task(_hold, (job.y_rank,), (arrays,))
         with Chunks((sample, job.metric, alphas), grid.size, "fit", progress) as chunks:
-            fit = functools.partial(_errors, job.problem, bool(by_response), sample, alphas)
+            fit = Task(_errors, (job.problem, bool(by_response)), (sample, alphas))
             errors, departures = grid.map(chunks, prepare, fit)
         shape = (() if job.x_ranks is None else job.x_ranks.shape) + (n_folds,)
         return _summarize(errors, departures, job.folds.test.used.sum(), shape)
@@ -131,6 +130,12 @@ def cross_validate(
     score, baseline, fold_scores, squares = sample.map(validate)
     rmse = root(squares if by_response else squares[..., 0] / sample.tables["y"].shape[-1])
     return Validation(score, baseline, fold_scores, rmse, jnp.asarray(alphas))
+
+
+def _hold(y_rank: int | None, job: Job, indices: Array) -> Held:
+    """The indices run through the folds for each of x's ranks."""
+    ranks, folds = divmod(indices, job.folds.size)
+    return job._replace(y_rank=y_rank).hold(job.folds.take(folds), ranks)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxra._batching.grid import working_bytes
 from jaxra._core.moments import Moments, checked_rank, responses, truncate_each
 from jaxra._core.samples import Rows, Sample
 from jaxra._inference.validation.errors import squared_departures, squared_errors
@@ -74,6 +75,10 @@ class Job(NamedTuple):
     @property
     def n_ranks(self) -> int:
         return 1 if self.x_ranks is None else self.x_ranks.size
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return working_bytes(self.whole, self.problem)
 
     def truncated(self, moments: Moments, rank_index: Any) -> Moments:
         if self.x_ranks is not None:

@@ -1,6 +1,6 @@
 """Held-out skill of any method, by fitting it again for each fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -8,9 +8,11 @@ import numpy as np
 from jax import Array
 
 from jaxra._core.fit import Fit
-from jaxra._core.linalg.basics import precise, reciprocal
+from jaxra._core.linalg.basics import abs2, precise, reciprocal
 from jaxra._core.moments import Moments
+from jaxra._core.programs import program
 from jaxra._core.samples import Rows, Sample
+from jaxra._core.tally import Tally, merge, pairwise
 from jaxra._inference.validation.errors import squared_departures, squared_errors
 from jaxra._inference.validation.folds import Folds
 
@@ -32,7 +34,7 @@ def held_out_gains(
     return _pool(parts)
 
 
-@jax.jit
+@program()
 @precise
 def _fold(fit: Fit, sample: Sample, train: Rows, test: Rows, weights: Array) -> tuple[Array, Array]:
     errors = squared_errors(fit, sample, test) @ weights**2
@@ -43,3 +45,38 @@ def _fold(fit: Fit, sample: Sample, train: Rows, test: Rows, weights: Array) -> 
 def _pool(parts: list[tuple[Array, Array]]) -> Array:
     gains, departures = (jnp.stack(each).sum(0) for each in zip(*parts, strict=True))
     return gains * reciprocal(departures)
+
+
+def tallied_gains(
+    tallies: Sequence[Tally],
+    fit: Callable[[Tally], Fit],
+    widths: dict[str, int],
+    weights: Array | np.ndarray,
+) -> Array:
+    """The same from a tally of each fold, for more rows than memory holds."""
+    parts = []
+    for number, test in enumerate(tallies):
+        train = pairwise(merge, [*tallies[:number], *tallies[number + 1 :]])
+        parts.append(_tallied_fold(fit(train), train, test, weights, tuple(widths.items())))
+    return _pool(parts)
+
+
+@program(4)
+@precise
+def _tallied_fold(
+    fit: Fit, train: Tally, test: Tally, weights: Array, widths: tuple
+) -> tuple[Array, Array]:
+    """A few rows that have the fold's sums of products about the training mean have its errors."""
+    names, sizes = zip(*widths, strict=True)
+    shift = (test.origin - train.origin) + (test.offset - train.offset)
+    departures = jnp.concatenate([test.factor.T, shift[None, :] * jnp.sqrt(test.n_rows)])
+
+    def tables(rows: Array) -> dict[str, Array]:
+        return dict(zip(names, jnp.split(rows, np.cumsum(sizes)[:-1], axis=1), strict=True))
+
+    rows = departures + (train.origin + train.offset)[None, :]
+    sample = Sample(tables(rows), {}, True, "", rows.dtype.name, may_shrink=False)
+    every = Rows(jnp.arange(len(rows)), jnp.ones(len(rows), bool))
+    errors = squared_errors(fit, sample, every) @ weights**2
+    responses = tables(departures)["y" if "y" in names else "x"]
+    return errors[0] - errors[1:], abs2(responses).sum(0) @ weights**2

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxra._batching.chunks import Chunks
 from jaxra._batching.grid import Grid
 from jaxra._core import checks
+from jaxra._core.devices import Task
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
@@ -135,7 +136,7 @@ class _Tuner(NamedTuple):
 
     @property
     def grid(self) -> Grid:
-        return Grid.of(self.job.folds.size, search.BATCH, self.job.whole, self.job.problem, None)
+        return Grid.of(self.job.folds.size, search.BATCH, self.job.sizes, None)
 
     def at_rank(
         self, inner: tuple[Any, Folds] | None, rank: Array, _: int
@@ -183,16 +184,19 @@ def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Arr
     """The errors as (folds, points, 1 + components), and each point's score with them all."""
     sample, metric, held = data
 
-    def prepare(folds: Array) -> Held:
-        chosen = jax.tree.map(lambda leaf: leaf[folds], held)
-        return chosen._replace(prepared=chosen.prepared._replace(metric=metric))
-
-    def fit(chosen: Held, points: Array) -> Array:
-        return chosen.errors(problem, sample, jax.nn.sigmoid(odds[points])).sum(-1)
-
     with Chunks(data, grid.size, "fit", False) as chunks:
+        prepare, fit = Task(_some_folds, (), (held, metric)), Task(_at, (problem,), (sample, odds))
         errors = grid.map(chunks, prepare, fit)
     return errors, skill(errors[..., -1].sum(0), held.departures.sum()).astype(float)
+
+
+def _some_folds(held: Held, metric: Array | None, folds: Array) -> Held:
+    chosen = jax.tree.map(lambda leaf: leaf[folds], held)
+    return chosen._replace(prepared=chosen.prepared._replace(metric=metric))
+
+
+def _at(problem: Problem, sample: Sample, odds: Array, held: Held, points: Array) -> Array:
+    return held.errors(problem, sample, jax.nn.sigmoid(odds[points])).sum(-1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -11,7 +11,7 @@ from jax import Array, lax
 from jaxra._core import checks
 from jaxra._core.linalg.axes import MARGIN
 from jaxra._core.linalg.basics import precise, unit_columns
-from jaxra._core.linalg.qr import arithmetic_error, tall_qr
+from jaxra._core.linalg.tall import arithmetic_error, triangular_r
 from jaxra._core.tables import column_rounding, shaped_as_table, squarable
 from jaxra._core.trees import map_batch, nan_unless
 
@@ -45,7 +45,7 @@ def _inspect(table: Array, rounding: Array, dtype: np.dtype) -> tuple[Array, ...
         basis, in_range = table.astype(dtype), squarable(table, dtype)
         # In units of each column's own error, so that the columns' units do not matter.
         error = (rounding + arithmetic_error(basis)).astype(dtype)
-        _, r = tall_qr(unit_columns(lax.stop_gradient(basis)) / error[None, :])
+        r = triangular_r(unit_columns(lax.stop_gradient(basis)) / error[None, :])
         independent = jnp.linalg.svdvals(r)[-1] > MARGIN
         pivots = jnp.abs(jnp.diag(r))
         culprit = jnp.argmax(pivots <= jnp.maximum(MARGIN, pivots.min()))

@@ -7,6 +7,7 @@ from jax import Array
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.axes import Axes, varies
 from jaxra._core.linalg.basics import abs2, adjoint, angle, norm, precise, reciprocal
+from jaxra._core.memory import bounded
 from jaxra._core.moments import Moments, require_moments, responses
 from jaxra._core.sampling import exceeds, require_estimates
 from jaxra._core.trees import all_finite, map_batch, nan_unless, record
@@ -51,6 +52,7 @@ def multiple_coherence(moments: Moments) -> Array:
 
 
 @jax.jit
+@bounded("The coherence of all pairs", "Use multiple_coherence, fewer variables, or bands=.")
 @precise
 def _pairs(x: Block, y: Block) -> Coherence:
     def unit_rows(block: Block) -> tuple[Array, Array]:

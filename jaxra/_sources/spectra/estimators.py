@@ -1,9 +1,10 @@
 """Welch's and Thomson's estimators of cross-spectra."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
@@ -11,8 +12,9 @@ from jaxra._core.moments import Moments
 from jaxra._core.sampling import Segments
 from jaxra._core.tables import require_in_range
 from jaxra._sources.spectra.bands import Bands
-from jaxra._sources.spectra.fourier import estimate
+from jaxra._sources.spectra.fourier import estimate, spectrum_of
 from jaxra._sources.spectra.recording import Recording
+from jaxra._sources.spectra.streaming import merged_blocks
 from jaxra._sources.spectra.tapers import dpss, named_window, window_values
 
 Series = ArrayLike | Sequence[ArrayLike]
@@ -23,7 +25,7 @@ SEGMENT_LENGTH = 256
 
 
 def welch(
-    x: Series,
+    x: Series | Iterator[Any],
     y: Series | None = None,
     fs: ArrayLike = 1.0,
     segment_length: int | None = None,
@@ -45,6 +47,8 @@ def welch(
     ----------
     x, y
         Real series at even steps, of shape (..., samples, variables). A 1-D array is one variable.
+        For more than memory holds, x is a generator of consecutive chunks, as in
+        `Moments.from_chunks`.
     fs
         Samples per unit time. Frequencies are in cycles per that unit.
     segment_length
@@ -85,7 +89,7 @@ def welch(
 
 
 def multitaper(
-    x: Series,
+    x: Series | Iterator[Any],
     y: Series | None = None,
     fs: ArrayLike = 1.0,
     segment_length: int | None = None,
@@ -113,6 +117,10 @@ def multitaper(
         By default 2 NW − 1. Later ones leak power from other frequencies.
     """
     recording = Recording.checked(x, y, given, trials)
+    if recording.chunks is not None and segment_length is None:
+        raise ValueError(
+            "x is a generator of chunks, so its length is unknown. Pass segment_length."
+        )
     length = min(recording.trials) if segment_length is None else segment_length
     segments = recording.segments(length, overlap)
     tapers = dpss(segments.length, time_bandwidth, n_tapers)
@@ -133,9 +141,19 @@ def _spectrum(
     checks.option("detrend", detrend, ("constant", "linear", False))
     real = jnp.finfo(checks.working_type(dtype)).dtype
     runs = Bands.checked(bands, segments.length, rate)
-    moments, in_range = estimate(
-        recording.tables, recording.rounding, rate, tapers, segments, runs, detrend, real
+
+    def of(tables: dict[str, Any], rounding: dict[str, Any], segments: Segments) -> Moments:
+        moments, in_range = estimate(tables, rounding, rate, tapers, segments, runs, detrend, real)
+        for name, ok in in_range.items():
+            require_in_range(name, ok, real)
+        return moments
+
+    if recording.chunks is None:
+        return of(recording.tables, recording.rounding, segments)
+    blocks, whole = merged_blocks(
+        recording.chunks,
+        segments,
+        np.shape(tapers)[0],
+        lambda name, piece, own: of({"x": piece.tables[name]}, {"x": piece.rounding[name]}, own),
     )
-    for name, ok in in_range.items():
-        require_in_range(name, ok, real)
-    return moments
+    return spectrum_of(blocks, rate, tapers, whole, runs)

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxra._core import overlap
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import epsilon, norm, precise, unit_columns
+from jaxra._core.memory import bounded
 from jaxra._core.moments import Moments
 from jaxra._core.sampling import Sampling, Segments
 from jaxra._core.tables import squarable
@@ -19,6 +20,7 @@ from jaxra._sources.spectra.bands import Bands
 
 
 @functools.partial(jax.jit, static_argnames=("detrend", "dtype"))
+@bounded("The spectrum", "Use less overlap or fewer tapers, or pass a generator of chunks.")
 @precise
 def estimate(
     tables: dict[str, Array],
@@ -32,14 +34,13 @@ def estimate(
 ) -> tuple[Moments, dict[str, Array]]:
     """The spectra of a batch of recordings, and whether each table's numbers are in range."""
     tapers = unit_columns(tapers.astype(dtype).T).T
-    spacing = (fs / segments.length).astype(dtype)
-    frequencies = (bands.bins[:, 0] + bands.bins[:, -1]).astype(dtype) / 2 * spacing
-    sampling = _sampling(tapers, segments, bands, spacing)
 
     def block(table: Array, rounding: Array) -> tuple[Block, Array]:
         factor, noise = _coefficients(table, rounding, tapers, segments, bands, detrend)
         scale = jnp.sqrt(2 / fs).astype(dtype)
-        found = jax.vmap(Block.from_measured, (0, None))(factor * scale, noise * scale)
+        found = jax.vmap(lambda each: Block.from_measured(each, lambda _: noise * scale))(
+            factor * scale
+        )
         level = table.mean(0, dtype=jnp.promote_types(table.dtype, dtype))
         frame = found.frame._replace(level=jnp.broadcast_to(level, found.noise.shape))
         in_range = squarable(table, dtype) & all_finite(found)
@@ -47,14 +48,27 @@ def estimate(
 
     def spectrum(*each: Array) -> tuple[Moments, dict[str, Array]]:
         found = {k: block(table, rounding[k]) for k, table in zip(tables, each, strict=True)}
-        x, y = (found[name][0] if name in found else None for name in "xy")
-        moments = Moments(x, y, frequencies, sampling)  # type: ignore[arg-type]
-        if "given" in found:
-            moments = _partial(moments, sampling, found["given"][0])
+        moments = spectrum_of(
+            {k: each for k, (each, _) in found.items()}, fs, tapers, segments, bands
+        )
         valid = (fs > 0) & jnp.isfinite(fs) & tapers.any()
         return nan_unless(valid, moments), {name: ok for name, (_, ok) in found.items()}
 
     return map_batch(spectrum, [*tables.values()], [t.shape[:-2] for t in tables.values()])
+
+
+@jax.jit
+@precise
+def spectrum_of(
+    blocks: dict[str, Block], fs: Array, tapers: Array, segments: Segments, bands: Bands
+) -> Moments:
+    """From the coefficients of x, and of any y and conditions."""
+    dtype = blocks["x"].noise.dtype
+    spacing = (fs / segments.length).astype(dtype)
+    frequencies = (bands.bins[:, 0] + bands.bins[:, -1]).astype(dtype) / 2 * spacing
+    sampling = _sampling(unit_columns(tapers.astype(dtype).T).T, segments, bands, spacing)
+    moments = Moments(blocks["x"], blocks.get("y"), frequencies, sampling)
+    return _partial(moments, sampling, blocks["given"]) if "given" in blocks else moments
 
 
 def _partial(spectrum: Moments, sampling: Sampling, conditions: Block) -> Moments:

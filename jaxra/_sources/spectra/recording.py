@@ -1,5 +1,7 @@
 """Checking the series that users pass, and choosing their segments."""
 
+import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -22,10 +24,18 @@ class Recording(NamedTuple):
     tables: dict[str, Array | np.ndarray]
     rounding: dict[str, np.ndarray]
     trials: tuple[int, ...]
+    chunks: Iterator[Any] | None = None  # in place of the tables, for one of unknown length
 
     @classmethod
     def checked(cls, x: Any, y: Any, given: Any, trials: bool) -> "Recording":
         checks.option("trials", trials, (False, True))
+        if isinstance(x, Iterator):
+            if y is not None or given is not None or trials:
+                raise ValueError(
+                    "x is a generator of chunks, so it must yield (x, y) or (x, y, given) tuples "
+                    "of one unbroken recording. Leave out y, given and trials."
+                )
+            return cls({}, {}, (sys.maxsize,), x)
         passed = {"x": x} | {k: v for k, v in [("y", y), ("given", given)] if v is not None}
         tables, rounding, lengths = {}, {}, {}
         for name, value in passed.items():

@@ -1,0 +1,121 @@
+"""Run each case beside its peers, check that the answers agree, and print a Markdown table."""
+
+import argparse
+import functools
+import inspect
+import os
+import platform
+from collections.abc import Callable
+from importlib.metadata import version
+
+from bench import chunks, csd, permutation, pls, sparse_pca, spod, start, sweep, validation
+from bench.harness import Case, Unavailable, alone, matmul_rate, measure
+
+# Each case, and the sizes that `--growth` multiplies by ten.
+CASES: dict[str, tuple[Callable[..., Case], str]] = {
+    "sweep-15": (sweep.case, "sectors frequencies alphas"),
+    "sweep-60": (functools.partial(sweep.case, sectors=60), ""),
+    "gradient-15": (sweep.gradient_case, "sectors frequencies alphas"),
+    "gradient-60": (functools.partial(sweep.gradient_case, sectors=60), ""),
+    "pls-svd": (pls.fields_case, "variables"),
+    "cr-pls": (functools.partial(pls.fields_case, alpha=0.5), ""),
+    "pls2-tall": (pls.pls2_case, "samples predictors responses"),
+    "pls2-wide": (
+        functools.partial(pls.pls2_case, samples=200, predictors=20_000),
+        "samples predictors",
+    ),
+    "permutations": (permutation.case, "samples predictors responses permutations"),
+    "validation": (validation.case, "alphas"),
+    "sparse-pca": (sparse_pca.case, ""),
+    "csd": (csd.case, "channels samples"),
+    "spod-channels": (spod.case, "samples variables"),
+    "spod-field": (functools.partial(spod.case, samples=4096, variables=4096, length=256), ""),
+    "chunks": (chunks.moments_case, ""),
+    "chunks-welch": (chunks.spectrum_case, ""),
+    "start": (start.case, ""),
+}
+
+
+def compare(case: Case, rate: float) -> bool:
+    """Print a row for each peer, and return whether all agree."""
+    data = alone(case.data)
+    ours, agree = measure(case.ours, data), True
+    share = "" if case.flops is None else f"{100 * case.flops / ours.seconds / rate:.2g} %"
+    own = [
+        case.title,
+        f"{ours.seconds:.3g}",
+        f"{ours.first - ours.seconds:.1f}",
+        f"{ours.gigabytes:.2f}",
+        share,
+    ]
+    for name, peer in case.peers.items():
+        try:
+            theirs = measure(peer, data)
+        except (Unavailable, ModuleNotFoundError) as reason:
+            row(*own, name, f"skipped: {reason}", "", "")
+        else:
+            difference = case.difference(data, ours.answer, theirs.answer)
+            agree &= difference < case.tolerance
+            ratio = f"{theirs.seconds / ours.seconds:.3g}×"
+            row(*own, name, ratio, f"{theirs.gigabytes:.2f}", f"{difference:.0e}")
+        own = [""] * len(own)
+    return agree
+
+
+def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
+    case = build()
+    small = measure(case.ours, alone(case.data))
+    for size in sizes:
+        larger = build(**{size: 10 * inspect.signature(build).parameters[size].default})
+        large = measure(larger.ours, alone(larger.data))
+        needed = (larger.flops or 0) / (case.flops or 1)
+        memory = f"{small.gigabytes:.2f} to {large.gigabytes:.2f}"
+        row(name, size, f"{needed:.1f}×", f"{large.seconds / small.seconds:.1f}×", memory)
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(CASES)}")
+    parser.add_argument("--growth", action="store_true", help="time jaxra at ten times each size")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(CASES):
+        parser.error(f"there is no case named {', '.join(unknown)}")
+    chosen = {name: CASES[name] for name in options.names or CASES}
+
+    # The process that makes the data must leave room on a GPU for the one that is timed.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    rate, device = alone(matmul_rate)
+    versions = f"Python {platform.python_version()}, JAX {version('jax')}"
+    print(f"{versions}, {device}: {rate / 1e9:.0f} GFLOP/s\n")
+    if options.growth:
+        header("Case", "Ten times the", "Arithmetic", "Time", "Peak GB")
+        for name, (build, sizes) in chosen.items():
+            if sizes:
+                grow(name, build, sizes.split())
+        return
+    header(
+        "Case",
+        "Seconds",
+        "First call adds",
+        "GB",
+        "Of matmul rate",
+        "Peer",
+        "Takes",
+        "GB",
+        "Differs by",
+    )
+    if wrong := [name for name, (build, _) in chosen.items() if not compare(build(), rate)]:
+        raise SystemExit(f"jaxra and a peer disagree in: {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()

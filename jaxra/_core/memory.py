@@ -1,0 +1,49 @@
+"""Refusing a result that cannot fit, before any of it is computed."""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@functools.cache
+def capacity() -> float:
+    """The bytes that the default device has. For a CPU that is the machine's memory."""
+    if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
+        return limit
+    return (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else math.inf
+    )
+
+
+def size_of(tree: Any) -> int:
+    return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def require(size: float, what: str, remedy: str) -> None:
+    if size > capacity():
+        raise ValueError(
+            f"{what} would take {size / 1e9:,.1f} GB, and the device has "
+            f"{capacity() / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def bounded(what: str, remedy: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """For a function under `jit`, whose result has a size as soon as it is traced."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def checked(*args: P.args, **kwargs: P.kwargs) -> T:
+            result = function(*args, **kwargs)
+            require(size_of(result), what, remedy)
+            return result
+
+        return checked
+
+    return decorate

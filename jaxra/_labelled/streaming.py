@@ -1,0 +1,42 @@
+"""Tall fields that dask holds, which are tallied some rows at a time and never loaded whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxra._core.pieces import Piece, checked_pieces
+from jaxra._core.tally import Tally
+from jaxra._labelled.field import Field
+from jaxra._labelled.side import Side, Source
+
+LEAST_BYTES = 2**28  # Less is loaded, so that the samples remain for tests and scores.
+READ_BYTES = 2**26  # at a time
+
+
+def is_tall(sources: dict[str, Source], samples: int) -> bool:
+    arrays = [a for source in sources.values() if isinstance(source, Field) for a in source.arrays]
+    width = sum(array[0].size for array in arrays)
+    is_lazy = any(array.chunks for array in arrays)
+    return is_lazy and 8 * samples * width > LEAST_BYTES and samples > 10 * width
+
+
+def tallies(sources: dict[str, Source], sides: dict[str, Side], folds: int) -> list[Tally]:
+    """One for each contiguous fold."""
+    at_once = max(1, READ_BYTES // (8 * sum(side.width for side in sides.values())))
+
+    def pieces(rows: np.ndarray) -> Iterator[Piece]:
+        def read(name: str, some: np.ndarray) -> Side | None:
+            side = sides.get(name)
+            return side and Side.of(
+                sources[name].take(some).loaded(), side.layout, None, side.transform
+            )
+
+        runs = np.array_split(rows, -(-len(rows) // at_once))
+        return checked_pieces(
+            tuple(read(name, run) for name in ("x", "y", "given")) for run in runs
+        )
+
+    every = np.arange(len(sources["x"].labels))
+    return [Tally.of(pieces(rows))[0] for rows in np.array_split(every, folds)]

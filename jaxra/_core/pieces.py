@@ -9,7 +9,7 @@ from jaxra._core import checks
 from jaxra._core.tables import as_table, column_rounding, require_equal_rows
 
 NAMES = ("x", "y", "given")
-PIECE_ENTRIES = 2**21  # Enough for fast products, and few enough that the memory is reused.
+PIECE_ENTRIES = 2**20  # Enough for fast products, and few enough that the memory is reused.
 
 
 class Piece(NamedTuple):

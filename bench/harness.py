@@ -1,6 +1,7 @@
 """Timing a case beside its peers. Each runs in a new process, whose peak memory is its own."""
 
 import multiprocessing
+import os
 import pickle
 import resource
 import sys
@@ -10,13 +11,15 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from unittest import mock
 
 import numpy as np
 
 T = TypeVar("T")
 
-BUDGET = 4  # Seconds of repeats after the first call, and at least one repeat.
+BUDGET = 3  # Seconds of repeats after the first call, and at least one repeat.
 MOST_REPEATS = 50
+LONG = 30  # A first call of more seconds than this is not repeated.
 
 
 class Timed(NamedTuple):
@@ -58,11 +61,16 @@ class Run(NamedTuple):
 
 
 def measure(contender: Callable[..., Any], data: tuple) -> Run:
+    """With OpenBLAS's threads and, if a call is short, without: idle ones spin, and take cores."""
     with tempfile.TemporaryDirectory() as folder:
         # Through a pipe, the data would be in memory twice.
         with open(path := Path(folder, "data"), "wb") as file:
             pickle.dump(data, file, protocol=5)
-        return alone(_measure_on_file, contender, path)
+        runs = [alone(_measure_on_file, contender, path)]
+        if runs[0].seconds < BUDGET:
+            with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
+                runs.append(alone(_measure_on_file, contender, path))
+    return min(runs, key=lambda run: run.seconds)
 
 
 def _measure_on_file(contender: Callable[..., Any], path: Path) -> Run:
@@ -82,7 +90,7 @@ def _measure(contender: Callable[..., Any], inputs: tuple) -> Run:
         return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - start, answer)
 
     first, answer = once()
-    peak, times = _peak_gigabytes(), [once().seconds]
+    peak, times = _peak_gigabytes(), [first if first > LONG else once().seconds]
     while sum(times) < BUDGET and len(times) < MOST_REPEATS:
         times.append(once().seconds)
     return Run(min(first, *times), first, peak, answer)

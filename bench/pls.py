@@ -84,7 +84,7 @@ def pls2_with_jaxra(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def pls2_with_scikit_learn(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The loosest tolerance that agrees to 1e-8."""
+    """Its default tolerance leaves errors of 1e-4 or so, and this one of under 1e-8."""
     from sklearn.cross_decomposition import PLSRegression
 
     return PLSRegression(COMPONENTS, scale=False, tol=1e-17, max_iter=10_000).fit(x, y).coef_

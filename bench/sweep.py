@@ -43,7 +43,7 @@ def with_jaxra(*problem: np.ndarray) -> Results:
 
 
 @functools.cache
-def value_and_gradient(sectors: int) -> Callable[..., Any]:
+def compiled(sectors: int, gradient: bool) -> Callable[..., Any]:
     import jax
 
     import jaxra
@@ -52,13 +52,17 @@ def value_and_gradient(sectors: int) -> Callable[..., Any]:
         spectrum = jaxra.coupled_model(sectors, **parameters).spectrum(frequencies)
         return jaxra.sweep(spectrum, COMPONENTS, alphas=alphas).explained_y.sum()
 
-    return jax.jit(jax.value_and_grad(explained))
+    return jax.jit(jax.value_and_grad(explained) if gradient else explained)
 
 
 def with_gradient(*problem: np.ndarray) -> float:
-    value, gradient = value_and_gradient(len(problem[0]) // 2)(PARAMETERS, *problem[2:])
+    value, gradient = compiled(len(problem[0]) // 2, True)(PARAMETERS, *problem[2:])
     gradient["radiation"].block_until_ready()
     return float(value)
+
+
+def under_jit(*problem: np.ndarray) -> float:
+    return float(compiled(len(problem[0]) // 2, False)(PARAMETERS, *problem[2:]))
 
 
 def without_gradient(*problem: np.ndarray) -> float:
@@ -134,6 +138,6 @@ def gradient_case(sectors: int = 15, frequencies: int = 512, alphas: int = 64) -
         f"Its gradient in all 9 parameters, {sectors} sectors",
         forward.data,
         with_gradient,
-        {"jaxra's sweep alone": without_gradient},
+        {"the sweep above": without_gradient, "just the value, under `jit`": under_jit},
         flops=3 * (forward.flops or 0),
     )

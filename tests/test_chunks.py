@@ -10,7 +10,7 @@ import xarray as xr
 
 import jaxra
 from jaxra import Moments
-from tests.helpers import assert_close, assert_same_fit, delayed, linked
+from tests.helpers import DATA, assert_close, assert_same_fit, delayed, linked
 from tests.labelled import fields, months
 
 
@@ -71,6 +71,7 @@ def test_a_reader_may_reuse_its_buffer():
     [
         ([], "no chunks"),
         (np.ones((3, 2)), "Pass a list or a generator"),
+        ([[np.ones(3), np.ones(3)]], "a list of arrays"),
         ([np.ones((3, 2)), np.ones((3, 1))], "Chunk 1 has other columns"),
         ([pd.DataFrame({"a": [1], "b": 2}), pd.DataFrame({"b": [1], "a": 2})], "another order"),
         ([np.ones(3), np.array([1, np.nan])], r"x in chunk 1 has NaN at index \[1\]"),
@@ -118,6 +119,8 @@ def test_tall_fields_from_dask_are_tallied_and_give_the_same_result(monkeypatch,
         xr.testing.assert_allclose(getattr(tallied, name), getattr(loaded, name), rtol=1e-9)
     xr.testing.assert_allclose(tallied.predict(x[:3], given[:3]), loaded.predict(x[:3], given[:3]))
     assert tallied.summary().facts == loaded.summary().facts
+    stored = jaxra.load(DATA / "format_1_tallies.jaxra")
+    xr.testing.assert_allclose(stored.held_out, loaded.held_out, rtol=1e-9)
     with pytest.raises(ValueError, match="too many to keep"):
         tallied.test(key=jax.random.key(0))
     with pytest.raises(ValueError, match=r"time=2001-08-01, lat=30\.0, lon=10\.0"):

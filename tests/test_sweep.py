@@ -115,6 +115,7 @@ def to_second_order_in_everything(method):
 
 
 SWEPT = to_second_order_in_everything(lambda m, alphas: jaxra.sweep(m, 2, alphas=alphas))
+SINGLY = to_second_order_in_everything(lambda m, alphas: jaxra.crpls(m, 2, alpha=alphas))
 
 
 @pytest.mark.parametrize("kind", ["plain", "low ranks", "tied", "units"])
@@ -126,6 +127,22 @@ def test_tiny_problems_have_the_values_and_derivatives_of_the_others(kind):
     assert_close(values["explained_y"], fit.explained_y[:, -1])
     assert kind == "tied" or np.allclose(values["apart"], fit.correlations, 1e-10, 0)
     check(SWEPT, x, y, names=names, step=2e-4)
+
+
+@pytest.mark.parametrize(("x_unit", "y_unit"), [(1, 1e-5), (1e-5, 1), (1e-3, 1e-3)])
+def test_small_components_keep_the_digits_of_their_derivatives(x_unit, y_unit):
+    x, y = hard_tables("plain")
+    x, y = x * x_unit ** np.arange(7).clip(0, 3), y * y_unit ** np.arange(6).clip(0, 3)
+    slopes, expected = SWEPT(0.0, x, y)[1], SINGLY(0.0, x, y)[1]
+    for name in ("explained_x", "explained_y", "apart"):
+        np.testing.assert_allclose(slopes[name], expected[name], rtol=1e-7, atol=1e-9, err_msg=name)
+
+
+def test_single_precision_keeps_the_correlations_of_small_components():
+    x, y = linked(0)
+    moments = Moments.from_data(x, y * [1, 1, 1e-5, 1e-11], dtype="float32")
+    found = jaxra.sweep(moments, 4, alphas=[0]).correlations[0]
+    assert_close(found, jaxra.rda(moments, 4).correlations, 1e-4)
 
 
 def test_a_sweep_that_cannot_fit_is_refused_at_once():

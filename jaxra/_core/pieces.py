@@ -37,6 +37,10 @@ def checked_pieces(chunks: Iterable[Any]) -> Iterator[Piece]:
         )
     first = None
     for number, chunk in enumerate(chunks):
+        if isinstance(chunk, list) and any(hasattr(part, "shape") for part in chunk):
+            raise ValueError(
+                f"Chunk {number} is a list of arrays. Pass a table, or a tuple (x, y)."
+            )
         parts = chunk if isinstance(chunk, tuple) else (chunk,)
         if not 1 <= len(parts) <= len(NAMES):
             raise ValueError(

@@ -40,7 +40,7 @@ class Data:
     step: Step | None  # of x, if there is a lag
     left_out: int
     # Of each fold, for tall fields from dask. The sides then keep their first and last samples.
-    tallies: list[Tally] | None
+    tallies: list[Tally] | None = None
 
     @classmethod
     def read(
@@ -130,8 +130,8 @@ class Data:
     def require_samples(self, user: str) -> None:
         if self.tallies:
             raise ValueError(
-                f"{user} needs the samples, but these were too many to keep. Pass some of x, "
-                "where it takes them, or analyse a part that you have loaded."
+                f"{user} needs the samples, but these were too many to keep. "
+                "Analyse a part of them that you have loaded."
             )
 
     @property

@@ -34,7 +34,7 @@ class Inputs(NamedTuple):
         if x is None:
             if given is not None:
                 raise ValueError("given was passed without x. Pass both, or neither.")
-            data.require_samples("With no x, this")
+            data.require_samples("Without an x, this")
             conditions: Any = data.given and data.given.values
             return cls(data.x.values, conditions, data.x.labels, data.order)
         dates = data.are_times or times.are_dates(data.x.labels)

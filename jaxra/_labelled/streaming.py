@@ -24,6 +24,8 @@ def is_tall(sources: dict[str, Source], samples: int) -> bool:
 
 def tallies(sources: dict[str, Source], sides: dict[str, Side], folds: int) -> list[Tally]:
     """One for each contiguous fold."""
+    if folds > len(sources["x"].labels):
+        raise ValueError(f"folds={folds} exceeds the number of samples. Use a few folds.")
     at_once = max(1, READ_BYTES // (8 * sum(side.width for side in sides.values())))
 
     def pieces(rows: np.ndarray) -> Iterator[Piece]:

@@ -102,6 +102,7 @@ class Study:
             )
         else:
             alphas = spanning_alphas(self.model.truncated(self.moments()), relative=True)
+            alphas = np.append(0, alphas) if self.data.tallies else alphas
             alpha = alphas[self.validation(alphas, relative=True)[:, -1].argmax()]
         model = dataclasses.replace(self.model.at(float(alpha), relative=True), x_rank=rank)
         return dataclasses.replace(self, model=model, tuned=True, offered_ranks=ranks)

@@ -165,7 +165,8 @@ def _svd(columns: Array, rank: Array, y_rank: Array) -> tuple[Array, Array, Arra
         chosen = (places(values)[:, None] == wanted[None]) & (wanted < rank[None])[None]
         z, u = (jnp.where(chosen[:, None], each[:, :, None], 0).sum(0) for each in (z, u))
         u = jnp.pad(u, [(0, count - len(u)), (0, 0), (0, 0), (0, 0)])
-        return z, jnp.where(converged[None], _squares(z), jnp.nan), u
+        underflows = (wanted < rank[None]) & (_squares(z) < jnp.finfo(z.dtype).tiny)
+        return z, jnp.where((converged & ~underflows.any(0))[None], _squares(z), jnp.nan), u
 
     # The work grows as the cube of the width, so the columns that are zero stay out of it.
     branches = [functools.partial(of_first, width) for width in range(3, max(count, 3) + 2, 2)]
@@ -181,48 +182,68 @@ def _smooth(
     duals: Array,
     divisor: Array,
 ) -> _Solution:
-    """The same from its equation. `duals` are the left eigenvectors, with dualsᴴ latent = I."""
+    """The same from its equations. `duals` are the left eigenvectors, with dualsᴴ latent = I.
+
+    As in `derivatives.singular_vectors`, both sides are solved for at once, which keeps the digits
+    of small components.
+    """
     (values, latent, images, _), duals, divisor = lax.stop_gradient((whole, duals, divisor))
-    start, known, leading = latent[:, :count], images[:, :count], values[None, :count]
+    start, leading, sigma = (
+        (latent[:, :count], images[:, :count]),
+        values[None, :count],
+        root(values),
+    )
     a, b, gram = a[None, None], b[None, None], _product(_adjoint(reduced.x_core), reduced.x_core)
-    tied = ties(values, count)
-    gaps = jnp.where(tied, 0, values[:, None] - leading)
-    corrections = values[:, None] * reciprocal(gaps) * reciprocal(leading)
-    through_x = _product(reduced.x_excess, known) * reciprocal(a) * reciprocal(leading)
-    extension = _product(through_x, _adjoint(duals[:, :count]))
-    through_y = _product(reduced.y_excess, start)
+    u, tied = images * reciprocal(sigma)[None], ties(values, count)
+    through_x = _product(reduced.x_excess, start[1]) * reciprocal(a) * reciprocal(leading)
+    through_y = _product(reduced.y_excess, start[0])
 
-    def image(t: Array) -> Array:
-        # The product itself would lose the digits of small components.
-        return known + vanishing(_product(reduced.k, t)) + through_x
+    def divide(_: Any, rhs: Array) -> Array:
+        return rhs / divisor
 
-    def apply(t: Array) -> tuple[Array, Array]:
-        """The operator, and the eigenvalues in it, which are a matrix where they tie."""
-        rhs = _product(gram, _product(_adjoint(reduced.k), image(t)) + through_y)
-        divide = lambda _, rhs: rhs / divisor  # noqa: E731
-        result = lax.custom_linear_solve(
+    def regress(image: Array) -> tuple[Array, Array]:
+        """t λ, and the λ in it, which is a matrix where values tie."""
+        # The product's own value has lost the digits of its entries on x's large axes.
+        target = leading * duals[:, :count] + vanishing(_product(_adjoint(reduced.k), image))
+        rhs = _product(gram, target + through_y)
+        fitted = lax.custom_linear_solve(
             lambda s: a * s + b * _product(gram, s), rhs, divide, divide
         )
-        return result, tied[:count] * _product(_adjoint(duals[:, :count]), result)
+        return fitted, tied[:count] * _product(_adjoint(duals[:, :count]), fitted)
 
-    def residual(t: Array) -> Array:
-        result, eigenvalues = apply(t)
-        return result - _product(t, eigenvalues)
+    def residual(both: tuple[Array, Array]) -> tuple[Array, Array]:
+        (t, image), (fitted, eigenvalues) = both, regress(both[1])
+        return fitted - _product(t, eigenvalues), image - _product(reduced.k, t) - through_x
 
-    def solve(_: Any, rhs: Array) -> Array:
-        along = corrections * _product(_adjoint(duals), rhs)
-        return _product(latent, along) - rhs * reciprocal(leading)
+    other = jnp.where(tied, 0, sigma[:, None])
+    inverse_gaps = reciprocal(other**2 - leading)
 
-    def solve_transposed(_: Any, rhs: Array) -> Array:
+    def solve(_: Any, rhs: tuple[Array, Array]) -> tuple[Array, Array]:
+        (q, t_rest), (p, image_rest) = _split(latent, duals, rhs[0]), _split(u, u, rhs[1])
+        along_t, along_u = q - other * p, sigma[:, None] * q - leading * p
+        return (
+            _product(latent, inverse_gaps * along_t) - t_rest * reciprocal(leading),
+            _product(u, inverse_gaps * along_u) + image_rest,
+        )
+
+    def solve_transposed(_: Any, rhs: tuple[Array, Array]) -> tuple[Array, Array]:
         return jax.linear_transpose(functools.partial(solve, None), rhs)(rhs)[0]
 
-    t = lax.custom_root(
+    t, image = lax.custom_root(
         residual,
         start,
-        lambda _, root: root,
+        lambda _, known: known,
         lambda jacobian, rhs: lax.custom_linear_solve(jacobian, rhs, solve, solve_transposed),
     )
-    return _Solution(_diagonal(apply(t)[1]).real, t, image(t), extension)
+    extension = _product(through_x, _adjoint(duals[:, :count]))
+    return _Solution(_diagonal(regress(image)[1]).real, t, image, extension)
+
+
+def _split(basis: Array, duals: Array, a: Array) -> tuple[Array, Array]:
+    """a's coordinates in the basis, and the rest. A second pass removes the first one's error."""
+    coordinates = _product(_adjoint(duals), a)
+    rest = a - _product(basis, coordinates)
+    return coordinates, rest - _product(basis, _product(_adjoint(duals), rest))
 
 
 def _describe(reduced: _Reduced, found: _Solution) -> tuple[Array, Array, Array]:
@@ -233,12 +254,15 @@ def _describe(reduced: _Reduced, found: _Solution) -> tuple[Array, Array, Array]
         return _squares(image) + (t.conj() * excess).real.sum(0)
 
     _, latent, image, extension = found
-    sizes = _squares(latent) * _squares(_product(_adjoint(reduced.y_core), image))
+    # One length at a time, since their product could underflow.
+    to_unit = reciprocal(root(_squares(image)))
+    y_size = root(_squares(_product(_adjoint(reduced.y_core), image * to_unit[None])))
+    covariance = y_variance(latent, image) * to_unit * reciprocal(root(_squares(latent)))
     basis = _orthonormal(latent)
     return (
         _squares(_product(reduced.x_core, basis)),
         y_variance(basis, _product(reduced.k + extension, basis)),
-        y_variance(latent, image) * reciprocal(root(sizes)),
+        covariance * reciprocal(y_size),
     )
 
 

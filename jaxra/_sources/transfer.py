@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import lu_factor, lu_solve
 
-from jaxra._core.linalg.basics import abs2, epsilon, norm
+from jaxra._core.linalg.basics import abs2, epsilon, fall_back, norm
 
 Solved = tuple[Array, Array]  # The solution, and the rounding error of each state's row.
 
@@ -48,9 +48,8 @@ def _solve(transition: Array, delays: Array, rhs: Array, chunk: int) -> Solved:
         return _by_factorising(transition, delays, rhs, chunk)
 
     def modal() -> Solved:
-        # Unlike a cond, this loop costs nothing under vmap unless it is needed.
-        again = lambda state: (factorised(transition * state[1]), jnp.array(False))  # noqa: E731
-        return lax.while_loop(lambda state: state[1], again, _by_modes(transition, delays, rhs))[0]
+        found, failed = _by_modes(transition, delays, rhs)
+        return fall_back(found, failed, lambda needed: factorised(transition * needed))
 
     # A GPU factorises a batch at once, but sends a general eigenproblem to the host.
     many = len(delays) >= MANY

@@ -11,6 +11,7 @@ from jaxra._core.linalg.basics import (
     abs2,
     adjoint,
     epsilon,
+    fall_back,
     keep_columns,
     norm,
     outside,
@@ -99,13 +100,10 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
         return _follow(jax.scipy.linalg.solve_triangular(metric, factor, lower=True), axes)
     if min(factor.shape) <= 2 * SHORT:
         return _follow(factor, _row_by_row(frozen, noise, counts))
-
-    def carefully(state: tuple[Axes, Array]) -> tuple[Axes, Array]:
-        return _row_by_row(frozen, noise, counts & state[1]), jnp.array(False)
-
-    # Unlike a cond, this loop costs nothing under vmap unless it is needed.
-    first = _at_once(frozen, noise, counts)
-    return _follow(factor, lax.while_loop(lambda state: state[1], carefully, first)[0])
+    axes = fall_back(
+        *_at_once(frozen, noise, counts), lambda needed: _row_by_row(frozen, noise, counts & needed)
+    )
+    return _follow(factor, axes)
 
 
 def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
@@ -113,7 +111,8 @@ def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
     kept, tall = jnp.where(counts[:, None], factor, 0), len(factor) > factor.shape[1]
     split = tall_qr(kept if tall else adjoint(kept))
     left, s, right = plain_svd(split.r)
-    u, w = (split.q_times(left), adjoint(right))[:: 1 if tall else -1]
+    long, short = split.q_times(left), adjoint(right)
+    u, w = (long, short) if tall else (short, long)
 
     # In units of each row's own error, every singular value would lie between these.
     least = s / noise.max(where=counts, initial=0)

@@ -25,6 +25,15 @@ def precise(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
+def fall_back(result: T, failed: Array, again: Callable[[Array], T]) -> T:
+    """`again(True)` in place of a result that failed. Under vmap a cond would always run it.
+
+    `again` must multiply its input by the flag, or XLA moves it out of the loop and always runs it.
+    """
+    state = result, failed
+    return jax.lax.while_loop(lambda s: s[1], lambda s: (again(s[1]), jnp.array(False)), state)[0]
+
+
 def epsilon(a: Array) -> float:
     return float(jnp.finfo(a.dtype).eps)
 

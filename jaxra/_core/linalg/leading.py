@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxra._core.linalg.basics import abs2, adjoint, epsilon, keep_columns, norm, reciprocal
+from jaxra._core.linalg.basics import (
+    abs2,
+    adjoint,
+    epsilon,
+    fall_back,
+    keep_columns,
+    norm,
+    reciprocal,
+)
 from jaxra._core.linalg.jacobi import graded
 from jaxra._core.linalg.svd import plain_svd, svd
 
@@ -65,11 +73,9 @@ def leading_svd(scale: Array, matrix: Array, rank: Array, count: int) -> Triplet
         keep_columns(v[:, :count], live),
     )
 
-    def in_full(state: tuple) -> tuple:
+    def in_full(needed: Array) -> tuple:
         # Under vmap, zeros make short work of the elements that are done.
-        triplets = svd(scale * state[1] * matrix, rank * state[1], count)
-        return tuple(part[..., :count] for part in triplets), False
+        triplets = svd(scale * needed * matrix, rank * needed, count)
+        return tuple(part[..., :count] for part in triplets)
 
-    # Unlike a cond, this loop costs nothing under vmap unless it is needed.
-    needed = (rank > 0) & (~done | graded(s[last], s[0]))
-    return lax.while_loop(lambda state: state[1], in_full, (found, needed))[0]
+    return fall_back(found, (rank > 0) & (~done | graded(s[last], s[0])), in_full)

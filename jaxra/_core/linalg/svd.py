@@ -16,6 +16,7 @@ from jax import Array, lax
 from jaxra._core.linalg.basics import (
     SHORT,
     adjoint,
+    fall_back,
     keep_columns,
     norm,
     pad_columns,
@@ -88,14 +89,12 @@ def library_svd(a: Array) -> tuple[Array, Array, Array]:
     if min(a.shape) <= UNDIVIDED:
         return u, s, vh
 
-    # Divide and conquer can fail where many values tie, as in a balanced design. Unlike a cond,
-    # this loop costs nothing under vmap unless that happens.
-    def retry(state: tuple) -> tuple:
-        failed = a * state[1]  # Unless it depends on the loop, XLA moves it out and always runs it.
+    def by_qr(needed: Array) -> tuple:
         algorithm = lax.linalg.SvdAlgorithm.QR
-        return tuple(lax.linalg.svd(failed, full_matrices=False, algorithm=algorithm)), False
+        return tuple(lax.linalg.svd(a * needed, full_matrices=False, algorithm=algorithm))
 
-    return lax.while_loop(lambda state: state[1], retry, ((u, s, vh), jnp.isnan(s[0])))[0]
+    # Divide and conquer can fail where many values tie, as in a balanced design.
+    return fall_back((u, s, vh), jnp.isnan(s[0]), by_qr)
 
 
 # As `library_svd`, but the vectors of values within rounding error may be zero, or not orthogonal.

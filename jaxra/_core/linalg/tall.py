@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxra._core.linalg.basics import SHORT, adjoint, epsilon, norm, reciprocal
+from jaxra._core.linalg.basics import SHORT, adjoint, epsilon, fall_back, norm, reciprocal
 
 LONG = 2048  # From this many rows, products beat Householder's reflections.
 PANEL = 128  # Columns of a Gram matrix to form at once, so as to skip most of its lower half.
@@ -35,12 +35,11 @@ def tall_qr(a: Array) -> Tall:
         q, r = _reflections(a)
         return Tall(q, None, r)
 
-    def again(state: tuple[Tall, Array]) -> tuple[Tall, Array]:
-        q, r = _reflections(a * state[1])
-        return Tall(q, jnp.eye(len(r), dtype=r.dtype), r), jnp.array(False)
+    def again(needed: Array) -> Tall:
+        q, r = _reflections(a * needed)
+        return Tall(q, jnp.eye(len(r), dtype=r.dtype), r)
 
-    # Unlike a cond, this loop costs nothing under vmap unless it is needed.
-    return lax.while_loop(lambda state: state[1], again, _products(a))[0]
+    return fall_back(*_products(a), again)
 
 
 def tall_r(a: Array) -> Array:
@@ -48,8 +47,7 @@ def tall_r(a: Array) -> Array:
     if not _is_long(a):
         return triangular_r(a)
     found, failed = _products(a)
-    again = lambda state: (triangular_r(a * state[1]), jnp.array(False))  # noqa: E731
-    return lax.while_loop(lambda state: state[1], again, (found.r, failed))[0]
+    return fall_back(found.r, failed, lambda needed: triangular_r(a * needed))
 
 
 def triangular_r(a: Array) -> Array:

@@ -64,10 +64,10 @@ def compare(case: Case, rate: float) -> bool:
 
 def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
     case = build()
-    small = measure(case.ours, alone(case.data))
+    small = measure(case.ours, alone(case.data), both_ways=False)
     for size in sizes:
         larger = build(**{size: 10 * inspect.signature(build).parameters[size].default})
-        large = measure(larger.ours, alone(larger.data))
+        large = measure(larger.ours, alone(larger.data), both_ways=False)
         needed = (larger.flops or 0) / (case.flops or 1)
         memory = f"{small.gigabytes:.2f} to {large.gigabytes:.2f}"
         row(name, size, f"{needed:.1f}×", f"{large.seconds / small.seconds:.1f}×", memory)
@@ -97,6 +97,7 @@ def main() -> None:
     versions = f"Python {platform.python_version()}, JAX {version('jax')}"
     print(f"{versions}, {device}: {rate / 1e9:.0f} GFLOP/s\n")
     if options.growth:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         header("Case", "Ten times the", "Arithmetic", "Time", "Peak GB")
         for name, (build, sizes) in chosen.items():
             if sizes:

@@ -60,14 +60,14 @@ class Run(NamedTuple):
     answer: Any
 
 
-def measure(contender: Callable[..., Any], data: tuple) -> Run:
+def measure(contender: Callable[..., Any], data: tuple, *, both_ways: bool = True) -> Run:
     """With OpenBLAS's threads and, if a call is short, without: idle ones spin, and take cores."""
     with tempfile.TemporaryDirectory() as folder:
         # Through a pipe, the data would be in memory twice.
         with open(path := Path(folder, "data"), "wb") as file:
             pickle.dump(data, file, protocol=5)
         runs = [alone(_measure_on_file, contender, path)]
-        if runs[0].seconds < BUDGET:
+        if both_ways and runs[0].seconds < BUDGET:
             with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
                 runs.append(alone(_measure_on_file, contender, path))
     return min(runs, key=lambda run: run.seconds)

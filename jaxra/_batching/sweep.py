@@ -15,9 +15,9 @@ from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
 from jaxra._core.trees import Shape, record
-from jaxra._methods import tiny
 from jaxra._methods.penalty import penalty_root
 from jaxra._methods.problem import Prepared, Problem, Variant
+from jaxra._methods.tiny import summaries as tiny
 
 _FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations")
 _SCALAR_FIELDS = ("rank", "x_rank", "stability_ratio")

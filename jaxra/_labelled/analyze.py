@@ -14,8 +14,8 @@ from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._inference.validation.folds import Folds, Split, Splitter
 from jaxra._labelled.analysis import Analysis
-from jaxra._labelled.data import Data
 from jaxra._labelled.model import ESTIMATORS, METHODS, Estimator, Model, options_of, split_options
+from jaxra._labelled.reading import read
 from jaxra._labelled.study import Study
 
 USUAL_FOLDS = 5
@@ -99,7 +99,7 @@ def analyze(
     own, spectral = split_options(copy.deepcopy(options), method, estimator, options_of(analyze))
 
     is_plain = estimator is None and not gap and groups is None and shuffle is None
-    data = Data.read(
+    data = read(
         x,
         y,
         given,

@@ -1,4 +1,4 @@
-"""From what was passed to `analyze` to blocks of numbers whose rows correspond."""
+"""Blocks of numbers whose rows correspond, and what is known of their samples."""
 
 from __future__ import annotations
 
@@ -8,20 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxra._core import checks
 from jaxra._core.tally import Tally
 from jaxra._extras import pd
-from jaxra._labelled import streaming
-from jaxra._labelled import weights as weighting
 from jaxra._labelled.design import Design
-from jaxra._labelled.field import Field, Grid
-from jaxra._labelled.formula import terms_of
+from jaxra._labelled.field import Grid
 from jaxra._labelled.names import some
-from jaxra._labelled.rows import in_order, match
-from jaxra._labelled.side import TRANSFORMS, Side, Source, source_of
+from jaxra._labelled.rows import match
+from jaxra._labelled.side import Side, Source
 from jaxra._labelled.steps import Step
-from jaxra._labelled.table import Table, require_no_shared_identifier
-from jaxra._labelled.times import are_times
+from jaxra._labelled.table import Table
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,72 +36,6 @@ class Data:
     left_out: int
     # Of each fold, for tall fields from dask. The sides then keep their first and last samples.
     tallies: list[Tally] | None = None
-
-    @classmethod
-    def read(
-        cls,
-        x: Any,
-        y: Any,
-        given: Any,
-        groups: Any,
-        *,
-        formula: str | None,
-        transform: str | None,
-        weights: Any,
-        lag: int,
-        dim: Hashable | None,
-        times: bool | None,
-        rows: str,
-        missing: str,
-        tally_folds: int | None,
-    ) -> Data:
-        """`tally_folds` is None if the analysis needs the samples themselves."""
-        checks.option("transform", transform, (None, *TRANSFORMS))
-        checks.option("times", times, (None, True, False))
-        checks.option("rows", rows, ("same", "common"))
-        checks.option("missing", missing, ("raise", "drop"))
-        if not isinstance(lag, int | np.integer) or isinstance(lag, bool):
-            raise ValueError(f"lag={lag!r} must be a whole number of steps.")
-        if lag and y is None:
-            raise ValueError("lag makes x lead y, but y is None. Pass y, which may be x again.")
-
-        sources = _sources(x, y, given, groups, formula, dim, dates=times is not False)
-        labels = {name: source.labels for name, source in sources.items()}
-        positions = match(labels, rows == "common", int(lag))
-        sources = {name: source.take(positions[name]) for name, source in sources.items()}
-        if not (tally_folds and streaming.is_tall(sources, len(positions["x"]))):
-            sources, tally_folds = {name: each.loaded() for name, each in sources.items()}, None
-        sources, weights = _weigh(sources, weights)
-        complete = _complete(sources, missing == "drop")
-        if len(complete) < len(positions["x"]):
-            sources = {name: source.take(complete) for name, source in sources.items()}
-
-        members = sources.pop("groups", None)
-        transforms = {"x" if y is None else "y": transform}
-        kept = np.array([0, len(complete) - 1]) if tally_folds else None
-        sides = {
-            name: _side(source, weights.get(name), transforms.get(name), kept)
-            for name, source in sources.items()
-        }
-        first, layout = sources["x"], sides["x"].layout
-        factors = {}
-        if isinstance(first, Table) and isinstance(layout, Design) and kept is None:
-            factors = layout.codes("x", first.frame)
-        are_series = are_times(first.labels) if times is None else times
-        return cls(
-            sides["x"],
-            sides.get("y"),
-            sides.get("given"),
-            given_in_x=_are_names(given),
-            factors=factors,
-            groups=None if members is None else _groups(members)[0],
-            order=np.argsort(positions["x"][complete if kept is None else kept]),
-            are_times=bool(are_series or lag),
-            lag=int(lag),
-            step=Step.of(labels["x"][in_order(labels["x"])], "lag") if lag else None,
-            left_out=max(len(labels["x"]), len(labels.get("y", ()))) - len(complete),
-            tallies=streaming.tallies(sources, sides, tally_folds) if tally_folds else None,
-        )
 
     @property
     def responses(self) -> Side:
@@ -140,30 +69,30 @@ class Data:
 
     def groups_of(self, name: str, value: Any) -> tuple[np.ndarray, pd.Index]:
         """Each sample's group number, and their names: by x's factor or level, or a Series."""
-        if isinstance(self.x.layout, Design) and _are_names(value) and value in list(self.factors):
+        if isinstance(self.x.layout, Design) and are_names(value) and value in list(self.factors):
             return self.factors[value], self.x.layout.levels[value]
         if isinstance(value, str) and value in self.x.labels.names:
             return pd.factorize(self.x.labels.get_level_values(value))
-        if _are_names(value):
+        if are_names(value):
             raise ValueError(f"{name}={value!r} is not a factor of the fit. Pass it as a Series.")
-        source = _group_source(name, value, self.are_times)
+        source = group_source(name, value, self.are_times)
         found = match({"x": self.x.labels, name: source.labels}, common=True)
         if len(absent := self.x.labels.delete(found["x"])):
             raise ValueError(f"{name} has no label for the samples {some(absent)}.")
         source = source.take(found[name])
-        return _groups(source.take(_complete({name: source}, drop=False)))
+        return numbered(source.take(complete_samples({name: source}, drop=False)))
 
 
-def _groups(source: Any) -> tuple[np.ndarray, pd.Index]:
+def numbered(source: Any) -> tuple[np.ndarray, pd.Index]:
     return pd.factorize(source.frame.iloc[:, 0])
 
 
-def _are_names(value: Any) -> bool:
+def are_names(value: Any) -> bool:
     """Columns of x, as opposed to data."""
     return isinstance(value, str | int | list)
 
 
-def _group_source(name: str, value: Any, dates: bool) -> Table:
+def group_source(name: str, value: Any, dates: bool) -> Table:
     series = value.to_series() if hasattr(value, "to_series") and value.ndim == 1 else value
     if not isinstance(series, pd.Series) or isinstance(value, pd.Index):
         raise ValueError(
@@ -173,63 +102,7 @@ def _group_source(name: str, value: Any, dates: bool) -> Table:
     return Table.checked(name, series, dates)
 
 
-def _sources(
-    x: Any, y: Any, given: Any, groups: Any, formula: str | None, dim: Hashable, dates: bool
-) -> dict[str, Source]:
-    passed = {"y": y, "given": None if _are_names(given) else given}
-    passed = {"x": x} | {name: value for name, value in passed.items() if value is not None}
-    sources = {name: source_of(name, value, dim, dates) for name, value in passed.items()}
-    labels = sources["x"].labels
-    if isinstance(groups, str) and groups in labels.names:
-        groups = pd.Series(labels.get_level_values(groups), labels)
-    if groups is not None and not _are_names(groups):
-        sources["groups"] = _group_source("groups", groups, dates)
-    table = sources["x"]
-    if not isinstance(table, Table):
-        if formula is not None or _are_names(given) or _are_names(groups):
-            raise ValueError(
-                "x is a field, so it has no columns for formula, given or groups to name."
-            )
-        return sources
-    if isinstance(responses := sources.get("y"), Table):
-        require_no_shared_identifier(table, responses)
-
-    columns, taken = list(table.frame.columns), []
-    if _are_names(given):
-        names = given if isinstance(given, list) else [given]
-        is_formula = isinstance(given, str) and given not in columns
-        terms = terms_of(given, columns, "given") if is_formula else [(name,) for name in names]
-        if not terms:
-            raise ValueError("given is an empty list. Name some columns of x, or pass None.")
-        sources["given"] = conditions = dataclasses.replace(table.using(terms), name="given")
-        taken += list(conditions.frame.columns)
-    if _are_names(groups):
-        sources["groups"] = dataclasses.replace(table.only([groups]), name="groups")
-        taken.append(groups)
-    if formula is not None:
-        sources["x"] = table.using(terms_of(formula, columns))
-    elif taken:
-        if not (rest := [name for name in columns if name not in taken]):
-            raise ValueError("given and groups take all of x's columns, and leave no predictor.")
-        sources["x"] = table.only(rest)
-    return sources
-
-
-def _weigh(sources: dict[str, Source], weights: Any) -> tuple[dict[str, Source], dict[str, Any]]:
-    """The sources without their weightless cells, and the weights of each block."""
-    blocks = [name for name in "xy" if name in sources]
-    fields = {name: each for name in blocks if isinstance(each := sources[name], Field)}
-    chosen, sources = weighting.by_block(weights, list(fields), blocks), dict(sources)
-    for name in chosen.keys() & fields:
-        chosen[name] = cells = weighting.cell_weights(fields[name], chosen[name])
-        if cells is not None:
-            sources[name] = weighting.without_weightless(fields[name], cells)
-    if chosen and all(each is None for each in chosen.values()):
-        raise ValueError("weights='coslat', but there is no coordinate named 'lat' or 'latitude'.")
-    return sources, chosen
-
-
-def _complete(sources: dict[str, Source], drop: bool) -> np.ndarray:
+def complete_samples(sources: dict[str, Source], drop: bool) -> np.ndarray:
     """The samples that have all their values."""
     gaps = {name: source.gaps() for name, source in sources.items()}
     complete = np.flatnonzero(~np.any([rows for rows, _ in gaps.values()], axis=0))
@@ -243,17 +116,3 @@ def _complete(sources: dict[str, Source], drop: bool) -> np.ndarray:
             f"{len(complete)} complete samples are too few to analyse. {found}".strip()
         )
     return complete
-
-
-def _side(source: Any, weights: Any, transform: str | None, kept: np.ndarray | None) -> Side:
-    # Contrasts are for predictors, and not for responses or abundances.
-    layout = source.layout(factors=source.name != "y" and transform is None)
-    if weights is not None:
-        is_field = isinstance(layout, Grid)
-        weights = (
-            weighting.of_variables(layout, weights) if is_field else source.weights(layout, weights)
-        )
-        checks.positive(f"{source.name}'s weights", weights)
-    return Side.of(
-        source if kept is None else source.take(kept).loaded(), layout, weights, transform
-    )

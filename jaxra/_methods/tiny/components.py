@@ -1,0 +1,119 @@
+"""The components of tiny problems, and their derivatives.
+
+Along x's axes, the latent variables t solve G (a + b G)⁻¹ KᴴK t = λ t, where G is XᴴX and K is y.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.linalg.basics import reciprocal, root
+from jaxra._core.linalg.derivatives import differentiate_as, ties, vanishing
+from jaxra._methods.tiny.matrices import (
+    diagonal,
+    product,
+    split,
+    svd,
+    transposed,
+)
+
+
+class Reduced(NamedTuple):
+    """One problem at size 1, in coordinates along each block's axes."""
+
+    x_core: Array
+    y_core: Array
+    k: Array  # y, along x's axes
+    # What a rise in rank would add to KKᴴ through x, and to KᴴK: zero but for second derivatives.
+    x_excess: Array
+    y_excess: Array
+
+
+class Solution(NamedTuple):
+    eigenvalues: Array
+    latent: Array  # t
+    image: Array  # K t
+    extension: Array  # to K, for the part of t that a rise in x's rank would put outside its axes
+
+
+def solve(reduced: Reduced, a: Array, b: Array, rank: Array, y_rank: Array, count: int) -> Solution:
+    """From the SVD of the whitened cross-covariance, as in `pair.simultaneous`."""
+    frozen = lax.stop_gradient(reduced)
+    sizes = diagonal(frozen.x_core).real
+    divisor = lax.stop_gradient(a[None] + b[None] * sizes**2)[:, None]
+    scale = sizes[:, None] * lax.rsqrt(divisor)
+    columns = frozen.k.conj() * scale.swapaxes(0, 1)
+    z, values, u = svd(columns, rank, y_rank)
+    inverse = reciprocal(root(values))[None]
+    none = vanishing(columns)  # Zeros, with whatever batch axes vmap gives the rest.
+    whole = Solution(values, scale * z * inverse, u * root(values)[None], none)
+    leading = Solution(values[:count], whole.latent[:, :count], whole.image[:, :count], none)
+    smooth, duals = functools.partial(_smooth, count), z * inverse / scale
+    return differentiate_as(smooth, leading, reduced, a, b, whole, duals, divisor)
+
+
+def _smooth(
+    count: int,
+    reduced: Reduced,
+    a: Array,
+    b: Array,
+    whole: Solution,
+    duals: Array,
+    divisor: Array,
+) -> Solution:
+    """The same from its equations. `duals` are the left eigenvectors, with dualsᴴ latent = I.
+
+    As in `derivatives.singular_vectors`, both sides are solved for at once, which keeps the digits
+    of small components.
+    """
+    (values, latent, images, _), duals, divisor = lax.stop_gradient((whole, duals, divisor))
+    start, leading, sigma = (
+        (latent[:, :count], images[:, :count]),
+        values[None, :count],
+        root(values),
+    )
+    a, b, gram = a[None, None], b[None, None], product(transposed(reduced.x_core), reduced.x_core)
+    u, tied = images * reciprocal(sigma)[None], ties(values, count)
+    through_x = product(reduced.x_excess, start[1]) * reciprocal(a) * reciprocal(leading)
+    through_y = product(reduced.y_excess, start[0])
+
+    def divide(_: Any, rhs: Array) -> Array:
+        return rhs / divisor
+
+    def regress(image: Array) -> tuple[Array, Array]:
+        """t λ, and the λ in it, which is a matrix where values tie."""
+        # The product's own value has lost the digits of its entries on x's large axes.
+        target = leading * duals[:, :count] + vanishing(product(transposed(reduced.k), image))
+        rhs = product(gram, target + through_y)
+        fitted = lax.custom_linearsolve(lambda s: a * s + b * product(gram, s), rhs, divide, divide)
+        return fitted, tied[:count] * product(transposed(duals[:, :count]), fitted)
+
+    def residual(both: tuple[Array, Array]) -> tuple[Array, Array]:
+        (t, image), (fitted, eigenvalues) = both, regress(both[1])
+        return fitted - product(t, eigenvalues), image - product(reduced.k, t) - through_x
+
+    other = jnp.where(tied, 0, sigma[:, None])
+    inverse_gaps = reciprocal(other**2 - leading)
+
+    def invert(_: Any, rhs: tuple[Array, Array]) -> tuple[Array, Array]:
+        (q, t_rest), (p, image_rest) = split(latent, duals, rhs[0]), split(u, u, rhs[1])
+        along_t, along_u = q - other * p, sigma[:, None] * q - leading * p
+        return (
+            product(latent, inverse_gaps * along_t) - t_rest * reciprocal(leading),
+            product(u, inverse_gaps * along_u) + image_rest,
+        )
+
+    def invert_transposed(_: Any, rhs: tuple[Array, Array]) -> tuple[Array, Array]:
+        return jax.linear_transpose(functools.partial(invert, None), rhs)(rhs)[0]
+
+    t, image = lax.custom_root(
+        residual,
+        start,
+        lambda _, known: known,
+        lambda jacobian, rhs: lax.custom_linear_solve(jacobian, rhs, invert, invert_transposed),
+    )
+    extension = product(through_x, transposed(duals[:, :count]))
+    return Solution(diagonal(regress(image)[1]).real, t, image, extension)

@@ -1,0 +1,134 @@
+"""What a sweep reports of tiny problems. For each α, nothing grows with the number of variables."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxra._core.block import Block
+from jaxra._core.linalg.axes import beyond
+from jaxra._core.linalg.basics import SHORT, adjoint, reciprocal, root
+from jaxra._core.linalg.derivatives import vanishing
+from jaxra._core.moments import Moments, responses
+from jaxra._core.trees import nan_unless
+from jaxra._methods.pair import Pair
+from jaxra._methods.problem import Prepared, Problem, ridge_at
+from jaxra._methods.tiny.components import Reduced, Solution, solve
+from jaxra._methods.tiny.matrices import (
+    orthonormal,
+    product,
+    squares,
+    transposed,
+)
+
+
+class _Point(NamedTuple):
+    """The numbers that differ from one α to the next."""
+
+    a: Array
+    b: Array
+    scale: Array  # of the eigenvalues
+    x_share: Array  # of each block's variance, in a unit of the reduced problem
+    y_share: Array
+    stability: Array
+    valid: Array
+
+
+def suits(problem: Problem, x: Block, y: Any, metric: Array | None) -> bool:
+    axes = max(min(block.factor.shape[-2:]) for block in (x, y))
+    return problem.variant == "svd" and metric is None and axes <= SHORT
+
+
+def working_bytes(moments: Moments) -> tuple[int, int]:
+    """Roughly the memory that decomposing one element takes, and that each of its fits adds."""
+    factors = [moments.x.factor, responses(moments, "sweep").factor]
+    entries = sum(math.prod(factor.shape[-2:]) for factor in factors)
+    axes = math.prod(min(factor.shape[-2:]) for factor in factors)
+    return 4 * entries * factors[0].itemsize, 3 * axes * factors[0].itemsize
+
+
+def summaries(problem: Problem, prepared: Prepared, alphas: Array) -> dict[str, Array]:
+    """The fields of `Sweep`, for one problem or for a batch with one axis."""
+    if not prepared.x.batch_shape:
+        batch = jax.tree.map(lambda leaf: leaf[None], prepared)
+        return jax.tree.map(lambda leaf: leaf[0], summaries(problem, batch, alphas))
+
+    reduced, each = jax.vmap(functools.partial(_reduce, problem.relative, alphas))(prepared)
+    reduced = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1)[..., None], reduced)
+    rank = jnp.broadcast_to(prepared.link.rank[:, None], each.a.shape)
+    count = min(problem.n_components, *reduced.k.shape[:2])
+    found = solve(reduced, each.a, each.b, rank, prepared.y_axes.rank, count)
+    x_parts, y_parts, correlations = _describe(reduced, found)
+
+    def full(values: Array) -> Array:
+        missing = [(0, problem.n_components - len(values)), (0, 0), (0, 0)]
+        return jnp.moveaxis(jnp.pad(values, missing), 0, -1)
+
+    def running(parts: Array) -> Array:
+        earlier = jnp.tri(problem.n_components, len(parts), dtype=bool)[..., None, None]
+        return jnp.moveaxis(jnp.where(earlier, parts[None], 0).sum(1), 0, -1)
+
+    fields = {
+        "eigenvalues": full(found.eigenvalues * each.scale[None]),
+        "explained_x": running(x_parts * each.x_share[None]),
+        "explained_y": running(y_parts * each.y_share[None]),
+        "correlations": full(correlations),
+        "rank": jnp.minimum(rank, problem.n_components),
+        "x_rank": jnp.broadcast_to(prepared.x_axes.rank[:, None], rank.shape),
+        "stability_ratio": each.stability,
+    }
+    return nan_unless(each.valid & ~jnp.isnan(found.eigenvalues[0]), fields)
+
+
+def _reduce(relative: bool, alphas: Array, prepared: Prepared) -> tuple[Reduced, _Point]:
+    """What all values of α share, and the numbers that differ among them."""
+    x, y, _, x_axes, y_axes, link, _ = prepared
+    pair, x_size, y_size = Pair(x.factor, y.factor, x_axes, y_axes, link).normalized()
+    coordinates = pair.y_axes.core @ adjoint(y_axes.w)
+    through_x = beyond(pair.x, pair.x_axes) @ adjoint(coordinates)
+    through_y = beyond(pair.y, pair.y_axes) @ x_axes.w
+    reduced = Reduced(
+        pair.x_axes.core,
+        pair.y_axes.core,
+        coordinates @ x_axes.w,
+        adjoint(through_x) @ through_x,
+        adjoint(through_y) @ through_y,
+    )
+
+    def at(alpha: Array) -> _Point:
+        ridge = ridge_at(x, x_axes, alpha, relative)._replace(rest=beyond(x.factor, x_axes))
+        size = lax.stop_gradient(ridge.a + ridge.b * x_size**2)
+        return _Point(
+            a=ridge.a / size,
+            b=ridge.b * x_size**2 / size,
+            scale=x_size**2 / size * y_size**2,
+            x_share=x_size**2 * reciprocal(x.variance.sum()),
+            y_share=y_size**2 * reciprocal(y.variance.sum()),
+            stability=ridge.stability_ratio(),
+            valid=prepared.allows(alpha),
+        )
+
+    return reduced, jax.vmap(at)(alphas)
+
+
+def _describe(reduced: Reduced, found: Solution) -> tuple[Array, Array, Array]:
+    """The variance of x and of y that each component adds, and its correlation."""
+
+    def y_variance(t: Array, image: Array) -> Array:
+        excess = vanishing(product(reduced.y_excess, t))
+        return squares(image) + (t.conj() * excess).real.sum(0)
+
+    _, latent, image, extension = found
+    # One length at a time, since their product could underflow.
+    to_unit = reciprocal(root(squares(image)))
+    y_size = root(squares(product(transposed(reduced.y_core), image * to_unit[None])))
+    covariance = y_variance(latent, image) * to_unit * reciprocal(root(squares(latent)))
+    basis = orthonormal(latent)
+    return (
+        squares(product(reduced.x_core, basis)),
+        y_variance(basis, product(reduced.k + extension, basis)),
+        covariance * reciprocal(y_size),
+    )

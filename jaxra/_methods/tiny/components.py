@@ -88,7 +88,9 @@ def _smooth(
         # The product's own value has lost the digits of its entries on x's large axes.
         target = leading * duals[:, :count] + vanishing(product(transposed(reduced.k), image))
         rhs = product(gram, target + through_y)
-        fitted = lax.custom_linearsolve(lambda s: a * s + b * product(gram, s), rhs, divide, divide)
+        fitted = lax.custom_linear_solve(
+            lambda s: a * s + b * product(gram, s), rhs, divide, divide
+        )
         return fitted, tied[:count] * product(transposed(duals[:, :count]), fitted)
 
     def residual(both: tuple[Array, Array]) -> tuple[Array, Array]:

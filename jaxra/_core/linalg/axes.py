@@ -134,8 +134,7 @@ def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
 def _row_by_row(factor: Array, noise: Array, counts: Array, metric: Array | None = None) -> Axes:
     """With each row as accurate as its own rounding error allows, whatever the others' units."""
     counts = counts[:, None]
-    scaled = jnp.where(counts, factor, 0) * jnp.where(counts, reciprocal(noise)[:, None], 0)
-    w, rank, accuracy = _significant_span(scaled)
+    w, rank, accuracy = _significant_span(jnp.where(counts, factor / noise[:, None], 0))
     spanned = jnp.where(counts, factor @ w, 0)
     if metric is not None:
         spanned = jax.scipy.linalg.solve_triangular(metric, spanned, lower=True)

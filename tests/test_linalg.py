@@ -6,6 +6,7 @@ import pytest
 
 import jaxra
 from jaxra._core.linalg import svd, tall
+from jaxra._core.linalg.streamed import streamed_r
 from jaxra._sources import transfer
 from tests.helpers import assert_close, assert_relative, draw, least_squares
 
@@ -20,6 +21,16 @@ def with_spectrum(values, rows=ROWS, dtype=float, seed=0):
     return left * values @ right
 
 
+def draw_wide(samples=COLUMNS, seed=0, dtype=float):
+    return draw(np.random.default_rng(seed), samples, ROWS, dtype=dtype)
+
+
+def centred(a):
+    for _ in range(2):
+        a = a - a.mean(1, keepdims=True)
+    return a
+
+
 def dummies():
     return np.eye(COLUMNS)[np.arange(ROWS) % COLUMNS] - 1 / COLUMNS
 
@@ -32,6 +43,9 @@ LONG = {
     "zero columns": (lambda: with_spectrum(np.ones(COLUMNS)) * (np.arange(COLUMNS) % 3 > 0), True),
     "one null": (lambda: with_spectrum(np.append(np.geomspace(1, 1e-3, 19), 0)), True),
     "past half the digits": (lambda: with_spectrum(np.geomspace(1, 1e-14, COLUMNS)), None),
+    "centred": (lambda: centred(with_spectrum(np.linspace(1, 9, COLUMNS))), True),
+    "centred and padded": (lambda: np.pad(centred(draw_wide(17).T), [(0, 0), (0, 3)]), True),
+    "nearly centred": (lambda: centred(draw_wide().T) + 1e-13 * draw_wide()[:1].T, True),
     "dummies": (dummies, None),
     "copies": (lambda: np.tile(with_spectrum(np.ones(2)), 10), None),
     "zeros": (lambda: np.zeros((ROWS, COLUMNS)), True),
@@ -43,15 +57,77 @@ def test_long_columns_are_split_as_accurately_as_by_reflections(kind):
     make, by_products = LONG[kind]
     a = make()
     split = jax.jit(tall.tall_qr)(a)
-    assert not by_products or not jax.jit(tall._products)(a)[1]
+    assert not by_products or not jax.jit(lambda a: tall._products(a, list))(a)[1]
     sizes = np.linalg.norm(a, axis=0) + ~a.any(0)
-    np.testing.assert_allclose(np.asarray(split.q_times(split.r)) / sizes, a / sizes, atol=1e-15)
+    np.testing.assert_allclose(np.asarray(split.q @ split.r) / sizes, a / sizes, atol=1e-15)
     left, values, _ = np.linalg.svd(np.asarray(split.r) / sizes)
     np.testing.assert_allclose(
         values, np.linalg.svdvals(a / sizes), atol=4e-15 * values[0], rtol=1e-14
     )
-    basis = np.asarray(split.q_times(left))[:, values > 1e-13]
+    basis = np.asarray(split.q @ left)[:, values > 1e-13]
     np.testing.assert_allclose(basis.conj().T @ basis, np.eye(basis.shape[1]), atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_stretches_give_the_triangle_of_the_whole(kind):
+    a = LONG[kind][0]()
+    r = streamed_r(lambda: np.split(a, 8))
+    sizes = np.linalg.norm(a, axis=0) + ~a.any(0)
+    assert not np.tril(r, -1).any()
+    values = np.linalg.svdvals(a / sizes)
+    np.testing.assert_allclose(np.linalg.svdvals(r / sizes), values, 1e-13, 4e-15 * values[0])
+
+
+@pytest.mark.parametrize("weakest", [1e-1, 1e-2, 3e-3, 1e-3, 1e-4])
+def test_one_pass_of_products_is_kept_only_while_it_has_the_digits(weakest):
+    values = np.append(np.ones(COLUMNS - 1), weakest)
+    a = with_spectrum(values)
+    assert_relative(np.linalg.svdvals(streamed_r(lambda: np.split(a, 8))), values, 1e-11)
+    assert jax.jit(tall.first_factor)(a.T @ a)[2] == (weakest < 5e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"center": False}, {"standardize": True}])
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_long_table_on_the_host_equals_one_on_the_device(options, dtype, monkeypatch):
+    monkeypatch.setattr("jaxra._core.tally.STRETCH_ENTRIES", 7000)
+    x, y, given = np.split(draw_wide(9, dtype=dtype).T, [6, 8], axis=1)
+    x[:, 1] = 1e6 + np.arange(ROWS) / ROWS + x[:, 1] / 100
+    x[:, 2], x[:, 3], x[:, 4] = 1013.3, 1e-60 * x[:, 3], x[:, 0] + x[:, 5]
+    y = y + x[:, :1] + given
+    host, device = (
+        jaxra.regression(jaxra.Moments.from_data(each, y, given=given, **options))
+        for each in (x, jax.device_put(x))
+    )
+    assert host.x_rank == device.x_rank == 4 + ("center" in options)
+    assert_close(host.predict(x, given), device.predict(x, given), 1e-8)
+    assert_relative(host.eigenvalues, device.eigenvalues, 1e-8)
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e160])
+def test_a_long_table_whose_squares_have_no_room_is_refused(size):
+    x = draw_wide(3).T
+    with pytest.raises(ValueError, match="y has a column too large or too small"):
+        jaxra.Moments.from_data(x, x * [1, 0, size])
+
+
+@pytest.mark.parametrize("units", [1, 1e9])
+def test_wide_fits_that_never_form_their_axes_equal_the_equation(units):
+    x, y = draw_wide(), draw_wide(seed=1)[:, :3]
+    x[:, :5] *= units
+    moments, (a, b) = jaxra.Moments.from_data(x, y), (centred(each.T).T for each in (x, y))
+    fit = jaxra.rda(moments, 3)
+    assert fit.x_rank == COLUMNS - 1
+    assert_close(fit.predict(x), y, 1e-10)
+    assert_relative(fit.eigenvalues, np.linalg.svdvals(b) ** 2 / (COLUMNS - 1), 1e-11)
+    left = np.linalg.svd(a.T @ b, full_matrices=False)[0]
+    assert_close(abs(jaxra.pls(moments, 3).x_weights), abs(left), 1e-10)
+
+    def explained(alpha):
+        return jaxra.crpls(moments, 2, alpha=alpha, variant="pls2").explained_y[-1]
+
+    if units == 1:
+        slope = (explained(0.99001) - explained(0.98999)) / 2e-5
+        assert_relative(jax.grad(explained)(0.99), slope, 1e-5)
 
 
 def test_tall_ill_conditioned_regression_keeps_its_digits_and_its_rank():

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from jaxra._core import checks, memory
 from jaxra._core.devices import Devices, Task
-from jaxra._core.trees import is_traced
+from jaxra._core.trees import is_transformed
 
 T = TypeVar("T")
 
@@ -32,8 +32,7 @@ class Chunks:
     """
 
     def __init__(self, inputs: Any, total: int, unit: str, progress: bool | None) -> None:
-        # Under jit even a new constant is traced.
-        self._traced = is_traced((inputs, jnp.zeros(())))
+        self._traced = is_transformed(inputs)
         self._devices = Devices.for_work_on(inputs)
         disable = self._traced or (None if progress is None else not progress)
         self._bar = tqdm(
@@ -69,7 +68,8 @@ class Chunks:
         parts: list[T] = []
         for number, each in enumerate(indices):
             parts.append(function(each, max(0, min(length, count - number * length))))
-            memory.require(memory.size_of(parts[0]) * n_chunks, "The results", FEWER)
+            if not number:
+                memory.require(memory.size_of(parts) * n_chunks, "The results", FEWER)
         return _merge(jax.tree.map(_stack, *parts), count, axis)
 
     def share(self, task: Task, count: int, limit: int, axis: int = 0, units: int = 1) -> Any:

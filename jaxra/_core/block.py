@@ -1,5 +1,6 @@
 """One set of variables: its rows of the factor, and what is known about them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,10 +20,10 @@ from jaxra._core.linalg.basics import (
     root,
 )
 from jaxra._core.linalg.derivatives import vanishing
-from jaxra._core.linalg.tall import arithmetic_error
+from jaxra._core.linalg.tall import arithmetic_error, is_long
 from jaxra._core.programs import program
 from jaxra._core.tables import Frame
-from jaxra._core.trees import Shape, map_batch
+from jaxra._core.trees import Shape, is_transformed, map_batch
 
 
 class Prefilter(NamedTuple):
@@ -144,16 +145,20 @@ class Block(NamedTuple):
         return right @ (adjoint(left) @ weights) + passed[:, None] * weights
 
 
-def axes_of(block: Block, metric: Array | None = None) -> Axes:
-    """Decompose a batch. This is most of each method's program, so they all share it."""
-    return _decompose(block.factor, block.noise, metric)
+def axes_of(block: Block, metric: Array | None = None, *, lazy: bool = False) -> Axes:
+    """Decompose a batch. This is most of each method's program, so they all share it.
+
+    `lazy` is for callers that only multiply by u. It saves forming that for wide data.
+    """
+    lazy = lazy and is_long(*block.factor.shape[-2:]) and not is_transformed((block, metric))
+    return _decompose(block.factor, block.noise, metric, lazy)
 
 
-@program()
+@program(3)
 @precise
-def _decompose(factor: Array, noise: Array, metric: Array | None) -> Axes:
+def _decompose(factor: Array, noise: Array, metric: Array | None, lazy: bool) -> Axes:
     batches = noise.shape[:-1], noise.shape[:-1], () if metric is None else metric.shape[:-2]
-    return map_batch(decompose, (factor, noise, metric), batches)
+    return map_batch(functools.partial(decompose, lazy=lazy), (factor, noise, metric), batches)
 
 
 def stack(top: Block, bottom: Block) -> Block:

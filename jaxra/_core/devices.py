@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, PartitionSpec
 
-from jaxra._core.trees import Shape, is_traced
+from jaxra._core.trees import Shape, is_traced, is_transformed
 
 
 @functools.partial(
@@ -71,7 +71,7 @@ def _shard(mesh: Any, axis: int, task: Task, indices: Any) -> Any:
 def _may_be_placed(inputs: Any) -> bool:
     """Work stays on the device that the user chose. Under jit there is no telling if one was."""
     values = [lax.stop_gradient(v) if is_traced(v) else v for v in jax.tree.leaves(inputs)]
-    if is_traced((values, jnp.zeros(()))):
+    if is_transformed(values):
         return True
     everywhere = set(jax.local_devices())
     return any(getattr(v, "committed", False) and v.devices() != everywhere for v in values)

@@ -1,4 +1,4 @@
-"""Refusing a result that cannot fit, before any of it is computed."""
+"""Making room for arrays, and refusing one that cannot fit before any of it is computed."""
 
 import functools
 import math
@@ -7,9 +7,12 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+ALIGNMENT = 64  # bytes
 
 
 @functools.cache
@@ -20,6 +23,13 @@ def capacity() -> float:
     return (
         os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if os.name == "posix" else math.inf
     )
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that JAX can use on a CPU without copying it."""
+    size = math.prod(shape) * dtype.itemsize
+    spare = np.empty(size + ALIGNMENT, np.uint8)
+    return spare[-spare.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
 
 
 def size_of(tree: Any) -> int:

@@ -96,8 +96,8 @@ class Moments:
         checks.option("center", center, (True, False))
         blocks_to_scale(standardize, has_y=True)  # A mistake should not wait for the last chunk.
         checks.working_type(dtype)
-        tally, widths = Tally.of(checked_pieces(chunks), bool(center))
-        blocks = tally.blocks(widths, checks.working_type(dtype, tally.factor))
+        tally, widths = Tally.of(checked_pieces(chunks), bool(center), dtype)
+        blocks = tally.blocks(widths, checks.working_type(dtype, tally.factor).name)
         return cls(*combine(blocks, blocks_to_scale(standardize, "y" in widths), False))
 
     @classmethod

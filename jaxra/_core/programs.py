@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
-import jax.numpy as jnp
 
-from jaxra._core.trees import is_traced
+from jaxra._core.trees import is_transformed
 
 T = TypeVar("T")
 
@@ -37,5 +36,4 @@ def _is_small(args: tuple) -> bool:
     leaves = jax.tree.leaves(args)
     if jax.default_backend() != "cpu" or any(getattr(leaf, "size", 1) > SMALL for leaf in leaves):
         return False
-    # Only the outermost program may have options, and under jit even a new constant is traced.
-    return not is_traced((leaves, jnp.zeros(())))
+    return not is_transformed(leaves)  # Only the outermost program may have options.

@@ -7,22 +7,26 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import DTypeLike
 
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
+from jaxra._core.linalg.tall import is_long
+from jaxra._core.pieces import Piece
 from jaxra._core.programs import program
 from jaxra._core.tables import (
     as_table,
     column_rounding,
+    is_moderate,
     require_equal_rows,
     require_in_range,
     squarable,
 )
-from jaxra._core.trees import all_finite, is_traced, map_batch, nan_unless, record
+from jaxra._core.tally import Tally
+from jaxra._core.trees import all_finite, is_transformed, map_batch, nan_unless, record
 
 T = TypeVar("T")
 Blocks = tuple[Block, Block | None]
@@ -74,8 +78,7 @@ class Sample:
             bool(center),
             scaled,
             checks.working_type(dtype, *tables.values()).name,
-            # Under jit even a new constant is traced.
-            may_shrink=not is_traced((tables, jnp.zeros(()))),
+            may_shrink=not is_transformed(tables),
         )
 
     @property
@@ -107,7 +110,20 @@ class Sample:
 
     def blocks(self, *, keep_samples: bool = False) -> Blocks:
         """With `keep_samples`, the factor's columns remain the samples however many there are."""
-        return combine(self.read(), self.standardize, self.may_shrink and not keep_samples)
+        may_shrink = self.may_shrink and not keep_samples
+        if may_shrink and self._is_long_on_host():
+            piece = Piece(self.tables, self.rounding)
+            blocks = Tally.of_piece(piece, self.center, self.dtype).blocks(piece.widths, self.dtype)
+        else:
+            blocks = self.read()
+        return combine(blocks, self.standardize, may_shrink)
+
+    def _is_long_on_host(self) -> bool:
+        """Such tables go to the device a stretch at a time, so that none is ever copied whole."""
+        tables = self.tables.values()
+        return all(
+            isinstance(table, np.ndarray) and table.ndim == 2 for table in tables
+        ) and is_long(self.n_rows, sum(table.shape[1] for table in tables))
 
     @program()
     def blocks_of(self, rows: Rows) -> Blocks:
@@ -141,15 +157,29 @@ def _read(
 ) -> tuple[Block, Array]:
     def read(table: Array) -> tuple[Block, Array]:
         block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
-        in_range = squarable(table, np.dtype(dtype)) & all_finite(block.variance)
+        size = lax.stop_gradient(jnp.sqrt(block.variance) + abs(block.frame.mean))
+        wide = lax.stop_gradient(table).astype(block.frame.mean.dtype)
+        in_range = all_finite(block.variance) & lax.cond(
+            is_moderate(size, dtype).all(), lambda: True, lambda: squarable(abs(wide).max(0), dtype)
+        )
         return nan_unless(in_range, block), in_range
 
     return map_batch(read, [table], [table.shape[:-2]])
 
 
+def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
+    """Take off the conditions, standardise, and shrink a factor with more columns than rows."""
+    rows = sum(block.n_variables for name, block in blocks.items() if name != "given")
+    shrinks = may_shrink and blocks["x"].factor.shape[-1] > rows
+    alike = len({block.batch_shape for block in blocks.values()}) == 1
+    if alike and not (shrinks or standardize or "given" in blocks):
+        return blocks["x"], blocks.get("y")
+    return _combine(blocks, standardize, shrinks)
+
+
 @program(1, 2)
 @precise
-def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
+def _combine(blocks: dict[str, Block], standardize: str, shrinks: bool) -> Blocks:
     def each_element(*each: Block) -> Blocks:
         named = dict(zip(blocks, each, strict=True))
         if conditions := named.pop("given", None):
@@ -157,8 +187,8 @@ def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blo
             named = {k: b.given(conditions, axes) for k, b in named.items()}
             named = nan_unless(all_finite(conditions), named)
         named = {k: b.standardized() if k in standardize else b for k, b in named.items()}
-        factors = [block.factor for block in named.values()]
-        if may_shrink and factors[0].shape[1] > sum(map(len, factors)):
+        if shrinks:
+            factors = [block.factor for block in named.values()]
             parts = jnp.split(shrink(jnp.concatenate(factors)), [len(factors[0])])
             named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
         return named["x"], named.get("y")

@@ -49,11 +49,15 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.maximum(each, checks.rounding(table.dtype)), table.shape[-1:])
 
 
-def squarable(table: Array, dtype: np.dtype) -> Array:
-    """Whether sums of squares of each column have room in the type, at either end."""
+def is_moderate(size: Any, dtype: np.dtype | str) -> Any:
+    """Whether columns with these root mean squares are surely `squarable`, whatever their peaks."""
     limits = jnp.finfo(dtype)
-    wide = table.astype(jnp.promote_types(table.dtype, dtype))
-    peak = abs(wide).max(0) if jnp.iscomplexobj(wide) else jnp.maximum(wide.max(0), -wide.min(0))
+    return (size > limits.tiny**0.25) & (size < limits.max**0.25)
+
+
+def squarable(peak: Any, dtype: np.dtype | str) -> Any:
+    """Whether sums of squares of columns with these peaks have room in the type, at either end."""
+    limits = jnp.finfo(dtype)
     return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
 
 

@@ -2,23 +2,27 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from jaxra._core import checks, memory
 from jaxra._core.block import Block
 from jaxra._core.linalg.basics import precise
 from jaxra._core.linalg.roots import shrink
+from jaxra._core.linalg.streamed import streamed_r
 from jaxra._core.linalg.tall import arithmetic_error
 from jaxra._core.pieces import PIECE_ENTRIES, Piece, recut
-from jaxra._core.tables import require_in_range, squarable
+from jaxra._core.programs import program
+from jaxra._core.tables import is_moderate, require_in_range, squarable
+from jaxra._core.trees import pairwise
 
-T = TypeVar("T")
+STRETCH_ENTRIES = 2**19  # These stay in the cache between being centred and being multiplied.
 
 
 class Tally(NamedTuple):
@@ -32,54 +36,71 @@ class Tally(NamedTuple):
     rounding: Any
 
     @classmethod
-    def of(cls, pieces: Iterable[Piece], center: bool = True) -> tuple["Tally", dict[str, int]]:
+    def of(
+        cls, pieces: Iterable[Piece], center: bool = True, dtype: DTypeLike | None = None
+    ) -> tuple["Tally", dict[str, int]]:
         """Also how many of the columns belong to each table."""
         first = next(pieces := iter(pieces))
         width = sum(first.widths.values())
         remedy = "Chunks suit data with far more samples than variables. Use from_data for others."
         memory.require(16 * 8 * width**2, f"Merging chunks of {width} variables", remedy)
-        length = max(4 * width, PIECE_ENTRIES // width)
+        cut = recut(itertools.chain([first], pieces), max(4 * width, PIECE_ENTRIES // width))
+        return pairwise(merge, (cls.of_piece(piece, center, dtype) for piece in cut)), first.widths
 
-        def tally(piece: Piece) -> Tally:
-            dtype = checks.working_type(None, *piece.tables.values())
-            table = np.zeros((length, width), dtype)
-            np.concatenate([*piece.tables.values()], axis=1, out=table[: piece.n_rows])
-            rounding = np.concatenate([*piece.rounding.values()])
-            found, in_range = _of_table(table, piece.n_rows, rounding, center)
-            require_in_range("A chunk", in_range, dtype)
-            return found
+    @classmethod
+    def of_piece(cls, piece: Piece, center: bool, dtype: DTypeLike | None) -> "Tally":
+        """With no copy of the tables. Their squares must have room in `dtype`."""
+        tables = [*piece.tables.values()]
+        origin = np.concatenate([_typical(table) for table in tables]) * center
+        origin = origin.astype(checks.working_type(None, *tables))
+        # QR takes the other columns off a first one of ones, which is to centre them.
+        r = streamed_r(functools.partial(_stretches, tables, origin, center))
+        offset = r[0, 1:] / r[0, 0] if center else origin
+        factor = r[int(center) :, int(center) :].T
 
-        each = map(tally, recut(itertools.chain([first], pieces), length))
-        return pairwise(merge, each), first.widths
+        with np.errstate(over="ignore"):
+            sizes = np.hypot(np.linalg.norm(factor, axis=1) / piece.n_rows**0.5, abs(origin))
+        _require_in_range(piece, sizes, checks.working_type(dtype))
+        count = sizes.dtype.type(piece.n_rows)
+        return cls(count, origin, offset, factor, np.concatenate([*piece.rounding.values()]))
 
-    def blocks(self, widths: dict[str, int], dtype: np.dtype) -> dict[str, Block]:
+    def blocks(self, widths: dict[str, int], dtype: str) -> dict[str, Block]:
         """Each table on its own, as `Sample.read` gives them."""
         if self.n_rows < 2:
             raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
-        blocks = _blocks(self, tuple(widths.values()), np.dtype(dtype))
-        return dict(zip(widths, blocks, strict=True))
+        return dict(zip(widths, _blocks(self, tuple(widths.values()), dtype), strict=True))
+
+    def shift_to(self, other: "Tally") -> Array:
+        """The other's mean less this one's."""
+        return (other.origin - self.origin) + (other.offset - self.offset)
 
 
-def pairwise(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
-    """Merge in a balanced tree, so that rounding errors grow only as the logarithm of the count."""
-    stack: list[T] = []
-    for number, item in enumerate(items, 1):
-        for _ in range((number & -number).bit_length() - 1):
-            item = merge(stack.pop(), item)
-        stack.append(item)
-    return functools.reduce(lambda later, earlier: merge(earlier, later), reversed(stack))
+def _typical(table: np.ndarray) -> np.ndarray:
+    """A median is within a standard deviation of the mean, and a constant's is exact."""
+    some = table[:: max(1, len(table) // 64)].astype(np.result_type(table, float))
+    real = np.median(some.real, axis=0)
+    return real + 1j * np.median(some.imag, axis=0) if np.iscomplexobj(some) else real
 
 
-@functools.partial(jax.jit, static_argnums=3)
-@precise
-def _of_table(table: Array, count: Array, rounding: Array, center: bool) -> tuple[Tally, Array]:
-    """Rows from `count` on are zeros, for padding."""
-    used = (jnp.arange(len(table)) < count)[:, None]
-    origin = table.sum(0) / count * center
-    offset = jnp.where(used, table - origin[None, :], 0).sum(0) / count * center
-    centred = jnp.where(used, table - origin[None, :] - offset[None, :], 0)
-    count = count.astype(table.real.dtype)
-    return Tally(count, origin, offset, shrink(centred.T), rounding), squarable(table, table.dtype)
+def _stretches(tables: list[np.ndarray], origin: np.ndarray, ones: bool) -> Iterator[np.ndarray]:
+    """The tables side by side less the origin, after any column of ones. Zeros fill the last."""
+    width, edges = ones + len(origin), np.cumsum([0, *(table.shape[1] for table in tables)])
+    length = max(4 * width, STRETCH_ENTRIES // width)
+    for start in range(0, len(tables[0]), length):
+        stretch = memory.aligned((length, width), origin.dtype)
+        used, padding = np.split(stretch, [len(tables[0]) - start])
+        used[:, : int(ones)], padding[:] = 1, 0
+        for table, (left, right) in zip(tables, itertools.pairwise(edges), strict=True):
+            place = used[:, ones + left : ones + right]
+            np.subtract(table[start : start + length], origin[None, left:right], out=place)
+        yield stretch
+
+
+def _require_in_range(piece: Piece, sizes: np.ndarray, dtype: np.dtype) -> None:
+    each = np.split(~is_moderate(sizes, dtype), np.cumsum([*piece.widths.values()])[:-1])
+    for (name, table), chosen in zip(piece.tables.items(), each, strict=True):
+        peak = np.array([abs(table[:, k] * 1.0).max() for k in np.flatnonzero(chosen)], float)
+        require_in_range(name, squarable(peak, dtype), dtype)
 
 
 @jax.jit
@@ -87,7 +108,7 @@ def _of_table(table: Array, count: Array, rounding: Array, center: bool) -> tupl
 def merge(first: Tally, second: Tally) -> Tally:
     """The difference of the means is one more column (Chan, Golub and LeVeque, 1983)."""
     count = first.n_rows + second.n_rows
-    shift = (second.origin - first.origin) + (second.offset - first.offset)
+    shift = first.shift_to(second)
     between = shift[:, None] * jnp.sqrt(first.n_rows * second.n_rows / count)
     return Tally(
         count,
@@ -98,8 +119,8 @@ def merge(first: Tally, second: Tally) -> Tally:
     )
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _blocks(tally: Tally, widths: tuple[int, ...], dtype: np.dtype) -> list[Block]:
+@program(1, 2)
+def _blocks(tally: Tally, widths: tuple[int, ...], dtype: str) -> list[Block]:
     count, mean = tally.n_rows, tally.origin + tally.offset
     factor = (tally.factor / jnp.sqrt(count - 1)).astype(dtype)
     offset = jnp.abs(mean) * jnp.sqrt(count / (count - 1))

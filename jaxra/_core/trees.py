@@ -1,7 +1,8 @@
 """Immutable records that are pytrees, and mapping over their leading batch axes."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -45,6 +46,21 @@ def describe(result: Any, names: str) -> str:
 
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def is_transformed(tree: Any) -> bool:
+    """Whether work on these would be traced. Under jit it is, even if they are constants."""
+    return is_traced((tree, jnp.zeros(())))
+
+
+def pairwise(merge: Callable[[T, T], T], items: Iterable[T]) -> T:
+    """Merge in a balanced tree, so that rounding errors grow only as the logarithm of the count."""
+    stack: list[T] = []
+    for number, item in enumerate(items, 1):
+        for _ in range((number & -number).bit_length() - 1):
+            item = merge(stack.pop(), item)
+        stack.append(item)
+    return functools.reduce(lambda later, earlier: merge(earlier, later), reversed(stack))
 
 
 def map_batch(function: Callable[..., T], args: Sequence[Any], batches: Sequence[Shape]) -> T:

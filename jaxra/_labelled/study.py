@@ -10,7 +10,8 @@ import numpy as np
 from jaxra._batching.grid import spanning_alphas
 from jaxra._core.moments import Moments
 from jaxra._core.samples import Sample, combine
-from jaxra._core.tally import Tally, merge, pairwise
+from jaxra._core.tally import Tally, merge
+from jaxra._core.trees import pairwise
 from jaxra._inference.segments import held_out_share, pooled
 from jaxra._inference.validation.cross import cross_validate
 from jaxra._inference.validation.folds import Folds, Split
@@ -56,7 +57,7 @@ class Study:
         return spectrum.weighted(**self.multipliers())
 
     def _of_tally(self, tally: Tally) -> Moments:
-        blocks = tally.blocks(self.data.widths, tally.factor.dtype)
+        blocks = tally.blocks(self.data.widths, tally.factor.dtype.name)
         return self._weighted(Moments(*combine(blocks, self.model.standardize, False)))
 
     def _weighted(self, moments: Moments) -> Moments:

@@ -46,13 +46,13 @@ def assemble(
     x_unit = reciprocal(norm(found.x_latent, 0))[None, :]
     exists = x_unit[0] > 0
     x_latent, weights = found.x_latent * x_unit, x.unfiltered(found.x_weights * x_unit)
-    x_patterns = x.factor @ x_latent
-    phase = sign_rule(x_patterns)[None, :]
 
     # Each orthonormal latent variable adds its own part to what those before it explain.
     orthonormal, mixing = orthonormalize(x_latent, exists)
-    loadings = y.factor @ orthonormal
-    x_parts = abs2(x.factor @ orthonormal).sum(0) * reciprocal(x.variance.sum())
+    both = jnp.concatenate([x_latent, orthonormal], axis=1)  # A wide factor is then read once.
+    x_patterns, x_loadings = jnp.split(x.factor @ both, 2, axis=1)
+    loadings, phase = y.factor @ orthonormal, sign_rule(x_patterns)[None, :]
+    x_parts = abs2(x_loadings).sum(0) * reciprocal(x.variance.sum())
     y_parts = abs2(loadings).sum(0) * reciprocal(y.variance.sum())
     covariances = (found.y_latent.conj() * x_latent).sum(0)
 

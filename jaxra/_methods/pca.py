@@ -22,7 +22,7 @@ def pca(moments: Moments, n_components: int) -> Fit:
     """
     require_moments(moments, "pca")
     count = component_count(n_components, moments.x.n_variables, "the number of x variables")
-    return _pca(moments, axes_of(moments.x), count)
+    return _pca(moments, axes_of(moments.x, lazy=True), count)
 
 
 @program(2)

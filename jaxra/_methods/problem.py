@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
     @classmethod
     def of(cls, moments: Moments, metric: Array | None = None) -> "Prepared":
         x, y = moments.x, responses(moments, "This method")
-        x_axes, y_axes = axes_of(x, metric), axes_of(y)
+        x_axes, y_axes = axes_of(x, metric, lazy=True), axes_of(y, lazy=True)
         return cls(x, y, metric, x_axes, y_axes, link_between(x_axes, y_axes), moments.sampling)
 
     def map(self, function: Callable[..., T], *scalars: Array) -> T:
@@ -61,7 +61,9 @@ class Prepared(NamedTuple):
 
     @property
     def valid(self) -> Array:
-        return all_finite((self.x, self.y, self.metric, self.x_axes.core, self.y_axes.core))
+        # A bad factor has bad variances, which are far fewer to read.
+        blocks = [block._replace(factor=block.variance) for block in (self.x, self.y)]
+        return all_finite((blocks, self.metric, self.x_axes.core, self.y_axes.core))
 
     def allows(self, alpha: Array) -> Array:
         enough = (alpha > 0) | exceeds(self.sampling, self.x_axes.rank)

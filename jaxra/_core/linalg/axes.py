@@ -25,6 +25,7 @@ from jaxra._core.linalg.derivatives import (
     solve_diagonal,
     vanishing,
 )
+from jaxra._core.linalg.product import Matrix, Product, as_product, formed, times
 from jaxra._core.linalg.svd import plain_svd, svd
 from jaxra._core.linalg.tall import arithmetic_error, tall_qr, tall_r, triangular_r
 
@@ -41,7 +42,7 @@ class Axes(NamedTuple):
     but do not turn within it. That is what makes ties between singular values harmless.
     """
 
-    u: Array
+    u: Matrix
     core: Array
     w: Array
     rank: Array
@@ -87,11 +88,14 @@ def varies(variance: Array, noise: Array) -> Array:
     return variance > (MARGIN * noise) ** 2
 
 
-def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
+def decompose(
+    factor: Array, noise: Array, metric: Array | None = None, *, lazy: bool = False
+) -> Axes:
     """Find the axes of a (variables, columns) factor whose rows have rounding errors `noise`.
 
     Given a lower-triangular `metric` L, they are the axes of L⁻¹ factor, of the same rank.
-    Rows with NaN are left out, so the caller must check for them.
+    Rows with NaN are left out, so the caller must check for them. If `lazy`, a long u may be a
+    `Product`, and then the factor gets no derivatives.
     """
     frozen, noise = lax.stop_gradient((factor, noise))
     counts = varies(abs2(frozen).sum(1), noise)
@@ -100,10 +104,17 @@ def decompose(factor: Array, noise: Array, metric: Array | None = None) -> Axes:
         return _follow(jax.scipy.linalg.solve_triangular(metric, factor, lower=True), axes)
     if min(factor.shape) <= 2 * SHORT:
         return _follow(factor, _row_by_row(frozen, noise, counts))
-    axes = fall_back(
-        *_at_once(frozen, noise, counts), lambda needed: _row_by_row(frozen, noise, counts & needed)
-    )
-    return _follow(factor, axes)
+    axes, blunt = _at_once(frozen, noise, counts)
+    lazy = lazy and isinstance(axes.u, Product)
+
+    def again(needed: Array) -> Axes:
+        found = _row_by_row(frozen, noise * needed, counts & needed)
+        return found._replace(u=as_product(found.u)) if lazy else found
+
+    if lazy:
+        return fall_back(axes, blunt, again)
+    u = jnp.where(counts[:, None], formed(axes.u), 0)
+    return _follow(factor, fall_back(axes._replace(u=u), blunt, again))
 
 
 def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
@@ -111,8 +122,6 @@ def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
     kept, tall = jnp.where(counts[:, None], factor, 0), len(factor) > factor.shape[1]
     split = tall_qr(kept if tall else adjoint(kept))
     left, s, right = plain_svd(split.r)
-    long, short = split.q_times(left), adjoint(right)
-    u, w = (long, short) if tall else (short, long)
 
     # In units of each row's own error, every singular value would lie between these.
     least = s / noise.max(where=counts, initial=0)
@@ -121,10 +130,11 @@ def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
     live = least > floor
     certain = (live | (most <= _floor(factor, least[0]))).all()
     accurate = epsilon(factor) * most[0] <= BLUNTNESS
+    long, short = times(split.q, keep_columns(left, live)), keep_columns(adjoint(right), live)
     axes = Axes(
-        u=jnp.where(counts[:, None] & live[None, :], u, 0),
-        core=jnp.diag(jnp.where(live, s, 1)).astype(u.dtype),
-        w=keep_columns(w, live),
+        u=long if tall else short,
+        core=jnp.diag(jnp.where(live, s, 1)).astype(factor.dtype),
+        w=short if tall else formed(long),
         rank=live.sum(dtype=jnp.int32),
         accuracy=floor / jnp.where(live, least, jnp.inf).min(),
     )
@@ -167,7 +177,7 @@ def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:
     else:
         split = tall_qr(adjoint(scaled))
         rotation, signal, _ = plain_svd(split.r)
-        w = split.q_times(rotation)
+        w = split.q @ rotation
     floor = _floor(scaled, signal[0])
     live = signal > floor
     accuracy = floor / jnp.where(live, signal, jnp.inf).min()

@@ -4,14 +4,28 @@ Nothing here is differentiated.
 """
 
 import itertools
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from jaxra._core.linalg.basics import SHORT, adjoint, epsilon, fall_back, norm, reciprocal
+from jaxra._core.linalg.basics import (
+    SHORT,
+    abs2,
+    adjoint,
+    epsilon,
+    fall_back,
+    norm,
+    reciprocal,
+    unit_columns,
+)
+from jaxra._core.linalg.jacobi import graded
+from jaxra._core.linalg.product import Matrix, Product, as_product
+
+T = TypeVar("T")
 
 LONG = 2048  # From this many rows, products beat Householder's reflections.
 PANEL = 128  # Columns of a Gram matrix to form at once, so as to skip most of its lower half.
@@ -19,77 +33,109 @@ SLACK = 16  # The basis may be this many times, squared, less orthogonal than ro
 
 
 class Tall(NamedTuple):
-    """a = q r, where q = basis mixing is left as a product, since callers only multiply by it."""
+    """a = q r."""
 
-    basis: Array
-    mixing: Array | None
+    q: Matrix
     r: Array  # It need not be triangular.
-
-    def q_times(self, matrix: Array) -> Array:
-        return self.basis @ (matrix if self.mixing is None else self.mixing @ matrix)
 
 
 def tall_qr(a: Array) -> Tall:
     """Each column is reproduced to its own rounding error."""
-    if not _is_long(a):
-        q, r = _reflections(a)
-        return Tall(q, None, r)
+    if not _suits_products(a):
+        return Tall(*_reflections(a))
 
     def again(needed: Array) -> Tall:
         q, r = _reflections(a * needed)
-        return Tall(q, jnp.eye(len(r), dtype=r.dtype), r)
+        return Tall(as_product(q), r)
 
-    return fall_back(*_products(a), again)
+    return fall_back(*_products(a, lambda found: found), again)
 
 
 def tall_r(a: Array) -> Array:
     """r alone, with as many rows as a's shorter side."""
-    if not _is_long(a):
+    if not _suits_products(a):
         return triangular_r(a)
-    found, failed = _products(a)
-    return fall_back(found.r, failed, lambda needed: triangular_r(a * needed))
+    return fall_back(*_products(a, lambda found: found.r), lambda needed: triangular_r(a * needed))
 
 
 def triangular_r(a: Array) -> Array:
     return _reflections(a)[1]
 
 
-def _is_long(a: Array) -> bool:
-    rows, columns = a.shape
-    return rows >= max(LONG, 3 * columns) and columns > 2 * SHORT
+def is_long(rows: int, columns: int) -> bool:
+    return rows >= max(LONG, 3 * columns)
 
 
-def _products(a: Array) -> tuple[Tall, Array]:
-    """By two passes of products, and whether they failed.
+def _suits_products(a: Array) -> bool:
+    return is_long(*a.shape) and a.shape[1] > 2 * SHORT
 
-    The first Gram matrix has lost half the digits, but its eigenvectors only turn the columns,
-    which loses none. That leaves them nearly orthogonal, so the second is well conditioned.
-    """
-    gram = _gram(a)
-    scale = jnp.sqrt(jnp.diag(gram).real)
-    unit = reciprocal(scale)
-    # Columns of zeros must come last and stay apart, or they would get others' rounding errors.
-    correlations = gram * unit[:, None] * unit[None, :] - jnp.diag(scale == 0).astype(gram.dtype)
-    values, turn = (part[..., ::-1] for part in jnp.linalg.eigh(correlations))
-    turn *= (scale == 0)[:, None] == (values < -0.5)[None, :]
-    turned = a @ (unit[:, None] * turn)
 
-    gram = _gram(turned)
+def _products(a: Array, wanted: Callable[[Tall], T]) -> tuple[T, Array]:
+    """By one pass of products or two, and whether they failed."""
+    gram = gram_of(a)
     sizes = jnp.sqrt(jnp.diag(gram).real)
-    unit = reciprocal(sizes)
-    cosines = gram * unit[:, None] * unit[None, :] + jnp.diag(sizes == 0).astype(gram.dtype)
-    triangle = adjoint(jnp.linalg.cholesky(cosines))
-    inverse = solve_triangular(triangle, jnp.eye(len(gram), dtype=gram.dtype))
+    # Centred samples sum to zero. That one direction is known, so it need not be found.
+    ones = unit_columns((sizes > 0).astype(a.dtype)[:, None])
+    least = sizes.min(where=sizes > 0, initial=jnp.inf)
+    ones *= norm(a @ ones, 0)[0] * ones.real.max() <= 2 * epsilon(a) * least
+    r, inverse, failed = first_factor(gram + ones @ ones.T * (sizes**2).mean())
+    once = wanted(Tall(Product(a, inverse), r - r @ ones @ ones.T))
+
+    def twice(needed: Array) -> tuple[T, Array]:
+        turn, back = turning(gram * needed)
+        turned = a @ turn
+        r, inverse, failed = second_factor(gram_of(turned))
+        return wanted(Tall(Product(turned, inverse), r @ back)), failed
+
+    return fall_back((once, failed), failed, twice)
+
+
+def first_factor(gram: Array) -> tuple[Array, Array, Array]:
+    """r, r⁻¹, and whether they failed: squaring must have left two thirds of the digits."""
+    triangle, inverse, sizes = _cholesky(gram)
+    weakest = 1 / abs2(inverse).sum(0).max()
+    failed = jnp.isnan(weakest) | graded(weakest, jnp.sqrt(len(gram)).astype(weakest.dtype))
+    return triangle * sizes[None, :], reciprocal(sizes)[:, None] * inverse, failed
+
+
+def turning(gram: Array) -> tuple[Array, Array]:
+    """A matrix that makes the columns nearly orthogonal, and its inverse.
+
+    The Gram matrix has lost half the digits, but its eigenvectors only turn the columns, which
+    loses none. Their Gram matrix is then well conditioned.
+    """
+    # Columns of zeros must come last and stay apart, or they would get others' rounding errors.
+    cosines, sizes = _cosines(gram, for_zeros=-1)
+    values, turn = (part[..., ::-1] for part in jnp.linalg.eigh(cosines))
+    turn *= (sizes == 0)[:, None] == (values < -0.5)[None, :]
+    return reciprocal(sizes)[:, None] * turn, adjoint(turn) * sizes[None, :]
+
+
+def second_factor(gram: Array) -> tuple[Array, Array, Array]:
+    """As `first_factor`, for columns that have been turned."""
+    triangle, inverse, sizes = _cholesky(gram)
     # A column that is only rounding error, as centring leaves one, need not be orthogonal.
-    is_noise = sizes * jnp.diag(triangle).real <= 4 * epsilon(a) * sizes.max()
+    is_noise = sizes * jnp.diag(triangle).real <= 4 * epsilon(gram) * sizes.max()
     sound = ((norm(inverse, 0) <= SLACK) | is_noise).all()
-    r = triangle * sizes[None, :] @ adjoint(turn) * scale[None, :]
-    return Tall(turned, unit[:, None] * inverse, r), ~sound
+    return triangle * sizes[None, :], reciprocal(sizes)[:, None] * inverse, ~sound
 
 
-def _gram(a: Array) -> Array:
+def _cholesky(gram: Array) -> tuple[Array, Array, Array]:
+    """r and r⁻¹ for the columns at unit length, and their lengths."""
+    cosines, sizes = _cosines(gram, for_zeros=1)
+    triangle = adjoint(jnp.linalg.cholesky(cosines))
+    return triangle, solve_triangular(triangle, jnp.eye(len(gram), dtype=gram.dtype)), sizes
+
+
+def _cosines(gram: Array, for_zeros: int) -> tuple[Array, Array]:
+    sizes = jnp.sqrt(jnp.diag(gram).real)
+    unit, stand_ins = reciprocal(sizes), jnp.diag(sizes == 0).astype(gram.dtype)
+    return gram * unit[:, None] * unit[None, :] + for_zeros * stand_ins, sizes
+
+
+def gram_of(a: Array, panel: int = PANEL) -> Array:
     width = a.shape[1]
-    edges = np.linspace(0, width, min(4, max(1, width // PANEL)) + 1).astype(int)
+    edges = np.linspace(0, width, min(4, max(1, width // panel)) + 1).astype(int)
     panels = [
         jnp.pad(adjoint(a[:, start:end]) @ a[:, start:], [(0, 0), (start, 0)])
         for start, end in itertools.pairwise(edges)

@@ -12,7 +12,8 @@ from jaxra._core.linalg.basics import abs2, precise, reciprocal
 from jaxra._core.moments import Moments
 from jaxra._core.programs import program
 from jaxra._core.samples import Rows, Sample
-from jaxra._core.tally import Tally, merge, pairwise
+from jaxra._core.tally import Tally, merge
+from jaxra._core.trees import pairwise
 from jaxra._inference.validation.errors import squared_departures, squared_errors
 from jaxra._inference.validation.folds import Folds
 
@@ -68,7 +69,7 @@ def _tallied_fold(
 ) -> tuple[Array, Array]:
     """A few rows that have the fold's sums of products about the training mean have its errors."""
     names, sizes = zip(*widths, strict=True)
-    shift = (test.origin - train.origin) + (test.offset - train.offset)
+    shift = train.shift_to(test)
     departures = jnp.concatenate([test.factor.T, shift[None, :] * jnp.sqrt(test.n_rows)])
 
     def tables(rows: Array) -> dict[str, Array]:

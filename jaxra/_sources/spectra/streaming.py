@@ -16,7 +16,7 @@ from jaxra._core.linalg.roots import shrink
 from jaxra._core.moments import Moments
 from jaxra._core.pieces import PIECE_ENTRIES, Piece, checked_pieces, recut
 from jaxra._core.sampling import Segments
-from jaxra._core.tally import pairwise
+from jaxra._core.trees import pairwise
 
 
 class _Part(NamedTuple):

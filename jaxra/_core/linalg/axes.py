@@ -165,7 +165,8 @@ def _floor(factor: Array, largest: Array) -> Array:
     # The rows' errors add up: along every direction if they are independent, and along one if
     # the rows are copies.
     floor = max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
-    return jnp.maximum(floor, 2 * arithmetic_error(factor) * largest)  # The SVD's own error.
+    # The SVD has errors of its own, which rows that repeat take to over half of this.
+    return jnp.maximum(floor, 3 * arithmetic_error(factor) * largest)
 
 
 def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:

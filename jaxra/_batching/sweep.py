@@ -14,11 +14,12 @@ from jaxra._core import checks, memory
 from jaxra._core.devices import Task
 from jaxra._core.linalg.basics import precise
 from jaxra._core.moments import Moments
-from jaxra._core.trees import Shape, record
+from jaxra._core.trees import Shape, is_transformed, record
 from jaxra._methods.penalty import penalty_root
 from jaxra._methods.problem import Prepared, Problem, Variant
 from jaxra._methods.tiny import summaries as tiny
 
+ROOM_FOR_GRADIENTS = 6  # A chunk's backward pass takes about this many times the memory.
 _FIELDS = ("eigenvalues", "explained_x", "explained_y", "correlations")
 _SCALAR_FIELDS = ("rank", "x_rank", "stability_ratio")
 
@@ -82,8 +83,9 @@ def sweep(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
     )
     is_tiny = tiny.suits(problem, moments.x, moments.y, metric)
-    sizes = tiny.working_bytes(moments) if is_tiny else working_bytes(moments, problem)
-    grid = Grid.of(math.prod(batch), len(alphas), sizes, chunk_size)
+    element, fit_bytes = tiny.working_bytes(moments) if is_tiny else working_bytes(moments, problem)
+    room = ROOM_FOR_GRADIENTS if is_transformed((moments, metric, alphas)) else 1
+    grid = Grid.of(math.prod(batch), len(alphas), (room * element, room * fit_bytes), chunk_size)
     each = (len(_FIELDS) * problem.n_components + 2) * moments.x.variance.itemsize
     memory.require(grid.size * each, f"{grid.size:,} fits", "Sweep fewer at a time.")
 

@@ -39,6 +39,19 @@ class Solution(NamedTuple):
     extension: Array  # to K, for the part of t that a rise in x's rank would put outside its axes
 
 
+class _Spectrum(NamedTuple):
+    """All the solutions, which the derivatives of the leading ones need."""
+
+    values: Array
+    latent: Array
+    duals: Array  # The left eigenvectors, with dualsᴴ latent = I.
+    u: Array  # K t, at unit length
+
+    def start(self, count: int) -> tuple[Array, Array]:
+        """The leading t and K t."""
+        return self.latent[:, :count], self.u[:, :count] * root(self.values)[None, :count]
+
+
 def solve(reduced: Reduced, a: Array, b: Array, rank: Array, y_rank: Array, count: int) -> Solution:
     """From the SVD of the whitened cross-covariance, as in `pair.simultaneous`."""
     frozen = lax.stop_gradient(reduced)
@@ -49,34 +62,25 @@ def solve(reduced: Reduced, a: Array, b: Array, rank: Array, y_rank: Array, coun
     z, values, u = svd(columns, rank, y_rank)
     inverse = reciprocal(root(values))[None]
     none = vanishing(columns)  # Zeros, with whatever batch axes vmap gives the rest.
-    whole = Solution(values, scale * z * inverse, u * root(values)[None], none)
-    leading = Solution(values[:count], whole.latent[:, :count], whole.image[:, :count], none)
-    smooth, duals = functools.partial(_smooth, count), z * inverse / scale
-    return differentiate_as(smooth, leading, reduced, a, b, whole, duals, divisor)
+    whole = _Spectrum(values, scale * z * inverse, z * inverse / scale, u)
+    leading = Solution(values[:count], *whole.start(count), none)
+    smooth = functools.partial(_smooth, count)
+    return differentiate_as(smooth, leading, reduced, a, b, whole, divisor)
 
 
 def _smooth(
-    count: int,
-    reduced: Reduced,
-    a: Array,
-    b: Array,
-    whole: Solution,
-    duals: Array,
-    divisor: Array,
+    count: int, reduced: Reduced, a: Array, b: Array, whole: _Spectrum, divisor: Array
 ) -> Solution:
-    """The same from its equations. `duals` are the left eigenvectors, with dualsᴴ latent = I.
+    """The same from its equations.
 
     As in `derivatives.singular_vectors`, both sides are solved for at once, which keeps the digits
     of small components.
     """
-    (values, latent, images, _), duals, divisor = lax.stop_gradient((whole, duals, divisor))
-    start, leading, sigma = (
-        (latent[:, :count], images[:, :count]),
-        values[None, :count],
-        root(values),
-    )
+    whole, divisor = lax.stop_gradient((whole, divisor))
+    values, latent, duals, u = whole
+    start, leading, sigma = whole.start(count), values[None, :count], root(values)
     a, b, gram = a[None, None], b[None, None], product(transposed(reduced.x_core), reduced.x_core)
-    u, tied = images * reciprocal(sigma)[None], ties(values, count)
+    tied = ties(values, count)
     through_x = product(reduced.x_excess, start[1]) * reciprocal(a) * reciprocal(leading)
     through_y = product(reduced.y_excess, start[0])
 

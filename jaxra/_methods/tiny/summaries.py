@@ -57,7 +57,10 @@ def summaries(problem: Problem, prepared: Prepared, alphas: Array) -> dict[str, 
         return jax.tree.map(lambda leaf: leaf[0], summaries(problem, batch, alphas))
 
     reduced, each = jax.vmap(functools.partial(_reduce, problem.relative, alphas))(prepared)
-    reduced = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, 0, -1)[..., None], reduced)
+    # Repeated here, each matrix has its gradient summed over α once, and not in every product.
+    reduced = jax.tree.map(
+        lambda leaf: jnp.repeat(jnp.moveaxis(leaf, 0, -1)[..., None], len(alphas), -1), reduced
+    )
     rank = jnp.broadcast_to(prepared.link.rank[:, None], each.a.shape)
     count = min(problem.n_components, *reduced.k.shape[:2])
     found = solve(reduced, each.a, each.b, rank, prepared.y_axes.rank, count)

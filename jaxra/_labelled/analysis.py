@@ -100,7 +100,7 @@ class Analysis:
     @property
     def moments(self) -> Moments:
         """Those that were fitted, for `sweep`, `coherence` and the other functions of arrays."""
-        return self._study.model.truncated(self._study.moments())
+        return self._study.model.truncated(self._study.moments)
 
     @property
     def aliased(self) -> list[Hashable]:

@@ -133,7 +133,7 @@ def analyze(
         if not own.get("relative", True):
             raise ValueError('alpha="cv" tunes the relative α. Leave out relative=False.')
         study = study.tuning()
-    moments = study.moments()
+    moments = study.moments
     fit = study.model.fit(moments)
     if fit.batch_shape != moments.batch_shape:
         raise ValueError(f"The options {list(own)} make a batch of fits. Pass one value for each.")

@@ -54,7 +54,7 @@ def ordinate(study: Study, fit: Fit, scaling: int, n_axes: int | None) -> Ordina
         raise ValueError("Ordination scores need a real fit, so not one by frequency.")
     count = int(fit.rank) if n_axes is None else checks.count("n_axes", n_axes)
     if study.model.alpha == 0 and count > study.model.n_components:
-        fit = regression(study.model.truncated(study.moments()))  # It has all of RDA's axes.
+        fit = regression(study.model.truncated(study.moments))  # It has all of RDA's axes.
     own = min(count, int(fit.rank))
     if count > (most := own + data.responses.width):
         raise ValueError(f"n_axes={count} exceeds {most}, the most that there can be.")

@@ -57,7 +57,7 @@ def predict(study: Study, fit: Fit, x: Any, given: Any) -> Any:
     else:
         _require_fitted_steps(study, inputs.labels)
         series = np.hstack([table for table in inputs[:2] if table is not None])
-        values = lag_filter(study.moments(), fit).predict(series)
+        values = lag_filter(study.moments, fit).predict(series)
     labels = data.responses.labels if x is None else inputs.labels
     if x is not None and data.step is not None:
         labels = data.step.shifted(labels, data.lag)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxra._batching.grid import spanning_alphas
@@ -46,8 +48,13 @@ class Study:
                     found[name] = found[name] / np.asarray(deviations)
         return found
 
+    @functools.cached_property
     def moments(self) -> Moments:
         """Before any truncation."""
+        with jax.ensure_compile_time_eval():  # If first asked for under jit, keep no tracers.
+            return self._estimated()
+
+    def _estimated(self) -> Moments:
         data, estimator = self.data, self.estimator
         if data.tallies:
             return self._of_tally(pairwise(merge, data.tallies))
@@ -102,7 +109,7 @@ class Study:
                 "By frequency, and for tall fields from dask, x_rank must be one number."
             )
         else:
-            alphas = spanning_alphas(self.model.truncated(self.moments()), relative=True)
+            alphas = spanning_alphas(self.model.truncated(self.moments), relative=True)
             alphas = np.append(0, alphas) if self.data.tallies else alphas
             alpha = alphas[self.validation(alphas, relative=True)[:, -1].argmax()]
         model = dataclasses.replace(self.model.at(float(alpha), relative=True), x_rank=rank)
@@ -111,7 +118,7 @@ class Study:
     def held_out(self) -> np.ndarray:
         """For each number of components, or with them all for each frequency."""
         if self.estimator is not None:
-            return np.asarray(held_out_share(self.moments(), self.model.fit, folds=self.n_folds))
+            return np.asarray(held_out_share(self.moments, self.model.fit, folds=self.n_folds))
         if self.data.tallies:
             return self._tallied(self.model)
         if self.tuned:
@@ -126,7 +133,7 @@ class Study:
         return np.asarray(gains)
 
     def _tallied(self, model: Model) -> np.ndarray:
-        whole = self.moments()
+        whole = self.moments
         weights = 1 / (whole.y or whole.x).frame.scale
         gains = tallied_gains(
             self.data.tallies or [],
@@ -146,7 +153,7 @@ class Study:
                 **options, x_rank=self.model.x_rank, alphas=alphas, relative=relative
             )
             return np.asarray(found.score) - float(found.baseline)
-        spectrum = self.moments()
+        spectrum = self.moments
         shares = (
             held_out_share(spectrum, self.model.at(alpha, relative).fit, folds=self.n_folds)
             for alpha in alphas

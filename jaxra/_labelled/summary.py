@@ -88,7 +88,7 @@ def _facts(result: Analysis) -> Iterator[tuple[str, str]]:
         how = ", relative" * model.relative + ", chosen by cross-validation" * study.tuned
         yield "α", f"{model.alpha:.4g}{how}"
     if study.estimator is not None:
-        dof = np.median(np.asarray(study.moments().dof))
+        dof = np.median(np.asarray(study.moments.dof))
         yield "Spectrum", f"{study.estimator.name}, worth {dof:.1f} independent segments"
 
     low, high = np.min(fit.x_rank), np.max(fit.x_rank)

@@ -7,7 +7,7 @@ import numpy as np
 
 import jaxra
 from jaxra._core import devices
-from tests.helpers import assert_close, linked
+from tests.helpers import assert_close, delayed, linked
 
 X, Y = linked(0)
 ALPHAS, RADIATION = np.array([0, 0.1, 0.5, 0.7, 1]), np.linspace(0.02, 0.04, 5)
@@ -24,6 +24,7 @@ def jobs(scale):
         "models": lambda: swept(RADIATION * scale),
         "alphas": lambda: jaxra.sweep(jaxra.Moments.from_data(x, Y), 2, alphas=ALPHAS).eigenvalues,
         "permutations": lambda: jaxra.permutation_test(x, Y, key=key, n_permutations=21).null,
+        "tuning": lambda: jaxra.tune_alpha(x, Y, 2).score,
         "bootstrap": lambda: jaxra.bootstrap(x, Y, 2, key=key, n_resamples=9).y_patterns.upper,
     }
 
@@ -55,6 +56,14 @@ def main():
         with counting() as (meshes, compiled):
             jobs(1.1)[name]()
         assert (set(meshes), compiled) == ({4}, []), name
+
+    series = delayed(0, 256)
+    options = {"key": jax.random.key(0), "n_permutations": 9, "segment_length": 32}
+    with jax.default_device(jax.devices()[0]):
+        alone = jaxra.frequency_test(*series, **options).null
+    with counting() as (meshes, _):
+        assert_close(jaxra.frequency_test(*series, **options).null, alone, 1e-12)
+    assert meshes == [4]
 
     slope = jax.jit(jax.grad(lambda radiation: swept(radiation).sum()))
     alone = slope(jax.device_put(RADIATION, jax.devices()[1]))

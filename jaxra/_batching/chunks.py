@@ -32,9 +32,9 @@ class Chunks:
     """
 
     def __init__(self, inputs: Any, total: int, unit: str, progress: bool | None) -> None:
-        self._traced = is_transformed(inputs)
+        self.traced = is_transformed(inputs)
         self._devices = Devices.for_work_on(inputs)
-        disable = self._traced or (None if progress is None else not progress)
+        disable = self.traced or (None if progress is None else not progress)
         self._bar = tqdm(
             total=total, unit=unit, disable=disable, delay=0 if progress else QUIET_SECONDS
         )
@@ -62,9 +62,10 @@ class Chunks:
         n_chunks, length = indices.shape
         if indices.shape == (1, count):
             return function(indices[0], count)
-        if self._traced:
-            stacked = lax.map(jax.checkpoint(lambda each: function(each, length)), indices)
-            return _merge(stacked, count, axis)
+        if self.traced:
+            # Unlike a closure, a task is recognised again, and is not compiled for each `grad`.
+            scan = _compiled_scan if isinstance(function, Task) else _scan
+            return _merge(scan(function, indices), count, axis)
         parts: list[T] = []
         for number, each in enumerate(indices):
             parts.append(function(each, max(0, min(length, count - number * length))))
@@ -75,9 +76,12 @@ class Chunks:
     def share(self, task: Task, count: int, limit: int, axis: int = 0, units: int = 1) -> Any:
         """The same for `task(indices)`, with a chunk on each device. Each is `units` of work."""
         run, width = self._runner(task, count, axis)
-        return self.map(
-            lambda each, size: self.done(run(each), units * size), count, limit, axis, width
-        )
+
+        def counted(indices: Any, size: int) -> Any:
+            return self.done(run(indices), units * size)
+
+        function = Task(_uncounted, (), (run,)) if self.traced else counted
+        return self.map(function, count, limit, axis, width)
 
     def sum(self, task: Task, count: int, limit: int) -> Any:
         """Add up `task(indices)` along its first axis, holding one chunk of it on each device."""
@@ -87,7 +91,7 @@ class Chunks:
         def add(total: Any, places: Any) -> Any:
             return _add(total, run(places))
 
-        if self._traced:
+        if self.traced:
             total = jax.tree.map(jnp.zeros_like, jax.eval_shape(add, None, places[0]))
             return lax.scan(jax.checkpoint(lambda *both: (add(*both), None)), total, places)[0]
         total = None
@@ -99,14 +103,14 @@ class Chunks:
         """Whether there are several devices, and this many indices give each some work."""
         return self._devices is not None and count >= self._devices.mesh.size
 
-    def _runner(self, task: Task, count: int, axis: int) -> tuple[Callable, int]:
+    def _runner(self, task: Task, count: int, axis: int) -> tuple[Task, int]:
         if self._devices is None or not self.is_shared(count):
             return task, 1
-        return functools.partial(self._devices.map, task, axis=axis), self._devices.mesh.size
+        return Task(Devices.map, (self._devices, axis), (task,)), self._devices.mesh.size
 
     def repeat(self, step: Callable[[Any, T], T], state: T, count: int) -> T:
         """Apply `step(i, state)` for i in range(count). Each is one unit of work."""
-        if self._traced:
+        if self.traced:
             return lax.fori_loop(0, count, step, state)
         for i in range(count):
             state = self.done(step(i, state), 1)
@@ -114,18 +118,21 @@ class Chunks:
 
     def done(self, result: T, units: int) -> T:
         """Count finished work. Waiting for it keeps queued chunks from piling up in memory."""
-        if not self._traced:
+        if not self.traced:
             jax.block_until_ready(result)
             self._bar.update(units)
         return result
 
 
-def chunk_length(chunk_size: int | None, bytes_each: int) -> int:
-    """How many units of work to run at once: the user's choice, or what fits."""
+def chunk_length(chunk_size: int | None, bytes_each: int, shared: int = 0) -> int:
+    """How many units of work to run at once: the user's choice, or what fits.
+
+    Where every chunk reads the same `shared` bytes, it must be large enough to repay that.
+    """
     if chunk_size is None:
         on_cpu = jax.default_backend() == "cpu"
         budget = CHUNK_BYTES if on_cpu else int(ACCELERATOR_SHARE * memory.capacity())
-        return max(1, budget // bytes_each)
+        return max(1, max(budget, shared) // bytes_each)
     return checks.count("chunk_size", chunk_size)
 
 
@@ -134,6 +141,17 @@ def _places(count: int, limit: int, width: int) -> np.ndarray:
     memory.require(8 * count, f"{count:,} results", FEWER)
     rows = -(-count // (limit * width))
     return np.arange(rows * width * -(-count // (rows * width))).reshape(rows, -1)
+
+
+def _scan(function: Callable[[Any, int], T], indices: Any) -> T:
+    return lax.map(jax.checkpoint(lambda each: function(each, len(each))), indices)
+
+
+_compiled_scan = jax.jit(_scan)
+
+
+def _uncounted(task: Task, indices: Any, _: int) -> Any:
+    return task(indices)
 
 
 def _stack(*leaves: Array) -> Array:

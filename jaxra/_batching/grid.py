@@ -67,7 +67,7 @@ class Grid(NamedTuple):
         The results have the elements on their first axis, and the values of α on `axis`. Devices
         share out the elements or, if those are too few, the values of α.
         """
-        if chunks.is_shared(self.elements):
+        if chunks.is_shared(self.elements) or (chunks.traced and not chunks.is_shared(self.alphas)):
             task = Task(_on_one_device, (self, axis), (prepare, fit))
             return chunks.share(task, self.elements, self.elements_at_once, units=self.alphas)
 

@@ -49,7 +49,7 @@ class Devices(NamedTuple):
             return None
         return cls(Mesh(np.array(local), "batch"))
 
-    def map(self, task: Task, indices: Any, axis: int = 0) -> Any:
+    def map(self, axis: int, task: Task, indices: Any) -> Any:
         """Each device gets an equal run of indices. All get the results, joined along `axis`."""
         result = _shard(self.mesh, axis, task, indices)
         if is_traced(result) or not isinstance(self.mesh, Mesh):
@@ -83,7 +83,7 @@ def map_ensemble(task: Task, members: Any, batch: Shape) -> Any:
     if devices is None or count < devices.mesh.size:
         return task(members)
     indices = np.minimum(np.arange(count + -count % devices.mesh.size), count - 1)
-    return _unflattened(devices.map(Task(_of_some, (batch,), (task, members)), indices), batch)
+    return _unflattened(devices.map(0, Task(_of_some, (batch,), (task, members)), indices), batch)
 
 
 def _of_some(batch: Shape, task: Task, members: Any, indices: Any) -> Any:

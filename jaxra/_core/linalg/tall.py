@@ -40,13 +40,13 @@ class Tall(NamedTuple):
 
 
 def tall_qr(a: Array) -> Tall:
-    """Each column is reproduced to its own rounding error."""
+    """Each column is reproduced to its own rounding error. In a `Product`, zero rows stay zero."""
     if not _suits_products(a):
         return Tall(*_reflections(a))
 
     def again(needed: Array) -> Tall:
-        q, r = _reflections(a * needed)
-        return Tall(as_product(q), r)
+        q, r = _reflections(given := a * needed)
+        return Tall(as_product(q * given.any(1, keepdims=True)), r)
 
     return fall_back(*_products(a, lambda found: found), again)
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._batching.chunks import Chunks
 from jaxra._core import checks
 from jaxra._core.block import Block
 from jaxra._core.devices import Task
@@ -133,8 +133,7 @@ def permutation_test(
             def one(number: Array, _: int) -> tuple[Array, Array, Array]:
                 hypothesis = pose(number[0])
                 task = Task(hypotheses.null_ratios, (by == "axis",), (hypothesis, rearranger))
-                rows, columns = hypothesis.columns.shape
-                at_once = chunk_length(chunk_size, 8 * (2 * rows + model.table.shape[1]) * columns)
+                at_once = hypotheses.chunk_of_orders(chunk_size, hypothesis.columns, model.table)
                 null = chunks.share(task, total, at_once)
                 return hypothesis.variance[None], hypothesis.df[None], null[None]
 

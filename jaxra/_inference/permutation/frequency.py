@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
+from jaxra._core.devices import Task
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import epsilon, precise
@@ -98,10 +99,10 @@ def frequency_test(
     if sampling is None or spectrum.frequencies is None:
         raise ValueError("estimator did not give a spectrum. Pass jaxra.welch or jaxra.multitaper.")
     in_band = _band(spectrum.frequencies, low, high)
-    share = _statistic(spectrum, method, x_rank)
-    observed = share(spectrum)
     tables: dict[str, Any] = {"x": x, "y": y}
     name = "y" if sampling.conditions is None else "x"
+    share = _statistic(spectrum, method, x_rank, moved=name)
+    observed = share(spectrum)
     moved = tables[name]
     # Trials of different lengths come as a list.
     listed = isinstance(moved, list | tuple) and len(sampling.segments.trials) == len(moved)
@@ -113,13 +114,9 @@ def frequency_test(
         both = tables | {name: surrogates if listed else surrogates[0]}
         return share(estimator(*both.values(), **options))
 
-    at_once = chunk_length(chunk_size, factor.nbytes)
     with Chunks((spectrum, rearranger), total, "surrogate", progress) as chunks:
-
-        def some(numbers: Array, size: int) -> Array:
-            return chunks.done(lax.stop_gradient(jax.vmap(one)(numbers)), size)
-
-        null = chunks.map(some, total, at_once)
+        task = Task(lambda numbers: lax.stop_gradient(jax.vmap(one)(numbers)), (), ())
+        null = chunks.share(task, total, chunk_length(chunk_size, factor.nbytes))
     return FrequencyTest(spectrum.frequencies, observed, *_conclude(observed, null, in_band))
 
 
@@ -135,7 +132,7 @@ def _band(frequencies: Array, low: ArrayLike, high: ArrayLike | None) -> Array:
 
 
 def _statistic(
-    spectrum: Moments, method: Callable[[Moments], Fit] | None, x_rank: int | None
+    spectrum: Moments, method: Callable[[Moments], Fit] | None, x_rank: int | None, moved: str
 ) -> Callable[[Moments], Array]:
     if method is None:
         x = spectrum.truncated(x_rank).x
@@ -146,10 +143,10 @@ def _statistic(
 
         def regression(each: Moments) -> Array:
             y = responses(each, "frequency_test")
-            if each.sampling is None or each.sampling.conditions is None:
+            if moved == "y":
                 return _regression(x, y, axes, allowed)
-            moved = each.truncated(x_rank).x
-            return _regression(moved, y, axes_of(moved), allowed)
+            own = each.truncated(x_rank).x
+            return _regression(own, y, axes_of(own), allowed)
 
         return regression
     if not callable(method):

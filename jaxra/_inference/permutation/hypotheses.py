@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxra._batching.chunks import chunk_length
 from jaxra._core.block import Block
 from jaxra._core.fit import Fit
 from jaxra._core.linalg.basics import (
@@ -34,10 +35,12 @@ class Rest(NamedTuple):
 
     basis: Array | None
     y: Array
+    variance: Array  # of that y
 
     @classmethod
     def of(cls, basis: Array | None, y: Array) -> "Rest":
-        return cls(basis, y if basis is None else outside(basis, y))
+        left = y if basis is None else outside(basis, y)
+        return cls(basis, left, abs2(left).sum())
 
     def explained_by(self, columns: Array) -> Array:
         """y's coordinates along what the columns add to the basis, as (directions, y variables).
@@ -105,6 +108,12 @@ def of_axis(k: Array, fit: Fit, x: Span, given: Span | None, table: Array) -> Hy
     )
 
 
+def chunk_of_orders(chunk_size: int | None, columns: Array, y: Array) -> int:
+    """How many rearrangements of the columns to multiply by y at once."""
+    (rows, count), size = columns.shape, columns.itemsize
+    return chunk_length(chunk_size, size * (2 * rows + y.shape[1]) * count, shared=size * y.size)
+
+
 def rearranged(scheme: Scheme, number: Array, columns: Array, conditions: Array | None) -> Array:
     if scheme.name != "free" and conditions is not None:
         # The conditions took their chance share of a series, and will take it again from the
@@ -124,7 +133,7 @@ def null_ratios(first: bool, hypothesis: Hypothesis, scheme: Scheme, numbers: Ar
         moved = rearranged(scheme, number, columns, conditions.basis)
         found = conditions.explained_by(moved)
         explained = jnp.vdot(found, found)
-        total = abs2((others or conditions).y).sum()
+        total = (others or conditions).variance
         left = total - (explained if others is None else abs2(others.explained_by(moved)).sum())
         # Erring low, so that a near-perfect fit that ties with the observed one counts.
         left -= 64 * epsilon(left) * total

@@ -8,16 +8,20 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxra._batching.chunks import Chunks, chunk_length
+from jaxra._batching.chunks import Chunks
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
 from jaxra._core.devices import Task
 from jaxra._core.linalg.axes import Axes
 from jaxra._core.linalg.basics import abs2, outside, precise, reciprocal, root
 from jaxra._core.moments import Moments, responses
-from jaxra._core.samples import Sample
+from jaxra._core.samples import Sample, combine
 from jaxra._core.trees import all_finite, describe, nan_unless, record
-from jaxra._inference.permutation.hypotheses import rearranged, samples_by_variables
+from jaxra._inference.permutation.hypotheses import (
+    chunk_of_orders,
+    rearranged,
+    samples_by_variables,
+)
 from jaxra._inference.permutation.schemes import Scheme, SchemeName, p_value
 from jaxra._inference.spans import real_blocks
 from jaxra._methods.penalty import single_penalty_root
@@ -77,17 +81,16 @@ def trace_test(
     total = checks.count("n_permutations", n_permutations)
 
     def test(sample: Sample) -> TraceTest:
-        conditions = real_blocks(sample, "trace_test").get("given")
-        basis = conditions and axes_of(conditions).w
-        moments = Moments(*sample.blocks(keep_samples=True)).truncated(x_rank, y_rank)
+        blocks = real_blocks(sample, "trace_test")
+        basis = axes_of(blocks["given"]).w if "given" in blocks else None
+        moments = Moments(*combine(blocks, "", False)).truncated(x_rank, y_rank)
         axes = axes_of(moments.x, single_penalty_root(penalty, moments))
         y = responses(moments, "trace_test")
         observed, columns, table = _pose(moments.x, y, axes, alpha, bool(relative))
 
         with Chunks((sample, rearranger, columns), total, "permutation", progress) as chunks:
             task = Task(_null, (), (columns, table, basis, rearranger))
-            each = 8 * (2 * len(table) + table.shape[1]) * columns.shape[1]
-            null = chunks.share(task, total, chunk_length(chunk_size, each))
+            null = chunks.share(task, total, chunk_of_orders(chunk_size, columns, table))
         return TraceTest(observed, _p_value(observed, null), null)
 
     return sample.map(test)

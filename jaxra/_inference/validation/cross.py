@@ -116,13 +116,12 @@ def cross_validate(
     alphas = checked_alphas(alphas)
     checks.option("by_response", by_response, (False, True))
     n_folds = job.folds.size
-    grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.sizes, chunk_size)
+    grid = Grid.of(job.n_ranks * n_folds, len(alphas), job.plan.sizes, chunk_size)
 
     def validate(sample: Sample) -> tuple[Array, ...]:
-        arrays = job._replace(sample=sample, problem=None, whole=None, y_rank=None)  # type: ignore[arg-type]
-        prepare = Task(_hold, (job.y_rank,), (arrays,))
+        prepare = Task(_hold, (), (job._replace(sample=sample),))
         with Chunks((sample, job.metric, alphas), grid.size, "fit", progress) as chunks:
-            fit = Task(_errors, (job.problem, bool(by_response)), (sample, alphas))
+            fit = Task(_errors, (job.plan.problem, bool(by_response)), (sample, alphas))
             errors, departures = grid.map(chunks, prepare, fit)
         shape = (() if job.x_ranks is None else job.x_ranks.shape) + (n_folds,)
         return _summarize(errors, departures, job.folds.test.used.sum(), shape)
@@ -132,10 +131,10 @@ def cross_validate(
     return Validation(score, baseline, fold_scores, rmse, jnp.asarray(alphas))
 
 
-def _hold(y_rank: int | None, job: Job, indices: Array) -> Held:
+def _hold(job: Job, indices: Array) -> Held:
     """The indices run through the folds for each of x's ranks."""
     ranks, folds = divmod(indices, job.folds.size)
-    return job._replace(y_rank=y_rank).hold(job.folds.take(folds), ranks)
+    return job.hold(job.folds.take(folds), ranks)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

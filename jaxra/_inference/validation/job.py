@@ -35,14 +35,22 @@ class Held(NamedTuple):
         return jax.vmap(over_alphas, (None, mapped, 0, 0))(alphas, self.prepared, *self.test)
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """The options, which are never traced."""
+
+    problem: Problem
+    sizes: tuple[int, int]  # as `working_bytes` gives them
+    y_rank: int | None
+
+
 class Job(NamedTuple):
+    plan: Plan
     sample: Sample
     folds: Folds
-    problem: Problem
-    whole: Moments  # of all the rows
     metric: Array | None
     x_ranks: np.ndarray | None  # () for one, or (ranks,)
-    y_rank: int | None
 
     @classmethod
     def checked(
@@ -70,21 +78,19 @@ class Job(NamedTuple):
             x_rank = np.reshape(ranks, np.shape(x_rank))
         if y_rank is not None:
             y_rank = checked_rank("y_rank", y_rank, responses(whole, user))
-        return cls(sample, folds, problem, whole, metric, x_rank, y_rank)
+        return cls(
+            Plan(problem, working_bytes(whole, problem), y_rank), sample, folds, metric, x_rank
+        )
 
     @property
     def n_ranks(self) -> int:
         return 1 if self.x_ranks is None else self.x_ranks.size
 
-    @property
-    def sizes(self) -> tuple[int, int]:
-        return working_bytes(self.whole, self.problem)
-
     def truncated(self, moments: Moments, rank_index: Any) -> Moments:
         if self.x_ranks is not None:
             rank = jnp.take(self.x_ranks.ravel(), rank_index)
             moments = dataclasses.replace(moments, x=truncate_each(moments.x, rank))
-        return moments.truncated(y_rank=self.y_rank)
+        return moments.truncated(y_rank=self.plan.y_rank)
 
     def hold(self, folds: Folds, rank_index: Any) -> Held:
         """Everything is learned from the training rows alone."""

@@ -136,7 +136,7 @@ class _Tuner(NamedTuple):
 
     @property
     def grid(self) -> Grid:
-        return Grid.of(self.job.folds.size, search.BATCH, self.job.sizes, None)
+        return Grid.of(self.job.folds.size, search.BATCH, self.job.plan.sizes, None)
 
     def at_rank(
         self, inner: tuple[Any, Folds] | None, rank: Array, _: int
@@ -165,21 +165,21 @@ class _Tuner(NamedTuple):
 
     def errors(self, held: Held, odds: Array) -> Array:
         """As (folds, 1 + components). A whole batch of one point reuses the search's program."""
-        job, batch = self.job, jnp.full(search.BATCH, odds)
-        return _errors(job.problem, self.grid, (job.sample, job.metric, held), batch)[0][:, 0]
+        job, batch = self.job, jnp.full(search.BATCH, odds, float)
+        return _errors(job.plan.problem, self.grid, (job.sample, job.metric, held), batch)[0][:, 0]
 
     def search(self, held: Held) -> search.Points:
         data = lax.stop_gradient((self.job.sample, self.job.metric, held))
         return search.maximize(
             data[2].prepared,
-            lambda odds: _errors(self.job.problem, self.grid, data, odds)[1],
-            functools.partial(_with_slope, self.job.problem, self.grid._replace(alphas=1), data),
+            lambda odds: _errors(self.job.plan.problem, self.grid, data, odds)[1],
+            functools.partial(
+                _with_slope, self.job.plan.problem, self.grid._replace(alphas=1), data
+            ),
             self.chunks,
         )
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-@precise
 def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Array, Array]:
     """The errors as (folds, points, 1 + components), and each point's score with them all."""
     sample, metric, held = data
@@ -187,14 +187,22 @@ def _errors(problem: Problem, grid: Grid, data: tuple, odds: Array) -> tuple[Arr
     with Chunks(data, grid.size, "fit", False) as chunks:
         prepare, fit = Task(_some_folds, (), (held, metric)), Task(_at, (problem,), (sample, odds))
         errors = grid.map(chunks, prepare, fit)
-    return errors, skill(errors[..., -1].sum(0), held.departures.sum()).astype(float)
+    return errors, _scores(errors, held.departures)
 
 
+@jax.jit
+def _scores(errors: Array, departures: Array) -> Array:
+    return skill(errors[..., -1].sum(0), departures.sum()).astype(float)
+
+
+@jax.jit
 def _some_folds(held: Held, metric: Array | None, folds: Array) -> Held:
     chosen = jax.tree.map(lambda leaf: leaf[folds], held)
     return chosen._replace(prepared=chosen.prepared._replace(metric=metric))
 
 
+@functools.partial(jax.jit, static_argnums=0)
+@precise
 def _at(problem: Problem, sample: Sample, odds: Array, held: Held, points: Array) -> Array:
     return held.errors(problem, sample, jax.nn.sigmoid(odds[points])).sum(-1)
 

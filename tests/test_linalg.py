@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import jaxra
-from jaxra._core.linalg import svd, tall
+from jaxra._core.block import axes_of
+from jaxra._core.linalg import axes, svd, tall
 from jaxra._core.linalg.streamed import streamed_r
 from jaxra._sources import transfer
 from tests.helpers import assert_close, assert_relative, draw, least_squares
@@ -91,7 +92,7 @@ def test_one_pass_of_products_is_kept_only_while_it_has_the_digits(weakest):
 def test_a_long_table_on_the_host_equals_one_on_the_device(options, dtype, monkeypatch):
     monkeypatch.setattr("jaxra._core.tally.STRETCH_ENTRIES", 7000)
     x, y, given = np.split(draw_wide(9, dtype=dtype).T, [6, 8], axis=1)
-    x[:, 1] = 1e6 + np.arange(ROWS) / ROWS + x[:, 1] / 100
+    x[:, 1] = 1e6 * options.get("center", True) + np.arange(ROWS) / ROWS + x[:, 1] / 100
     x[:, 2], x[:, 3], x[:, 4] = 1013.3, 1e-60 * x[:, 3], x[:, 0] + x[:, 5]
     y = y + x[:, :1] + given
     host, device = (
@@ -108,6 +109,19 @@ def test_a_long_table_whose_squares_have_no_room_is_refused(size):
     x = draw_wide(3).T
     with pytest.raises(ValueError, match="y has a column too large or too small"):
         jaxra.Moments.from_data(x, x * [1, 0, size])
+
+
+@pytest.mark.parametrize(("small", "blunt"), [(1e-2, False), (1e-12, True)])
+def test_one_svd_serves_a_wide_field_whose_quiet_cells_it_reproduces(small, blunt):
+    rng = np.random.default_rng(0)
+    x = draw_wide() + 3 * draw(rng, COLUMNS, 1)
+    x[:, :100] *= small
+    block = jaxra.Moments.from_data(x).x
+    assert jax.jit(axes._at_once)(block.factor, block.noise, np.ones(ROWS, bool))[1] == blunt
+    u, core, w, rank, _ = axes_of(block)
+    sizes = np.sqrt(block.variance)[:, None]
+    assert rank == COLUMNS - 1
+    np.testing.assert_allclose(u @ core @ w.T / sizes, block.factor / sizes, atol=1e-14)
 
 
 @pytest.mark.parametrize("units", [1, 1e9])

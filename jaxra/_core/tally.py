@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -85,10 +86,12 @@ def _typical(table: np.ndarray) -> np.ndarray:
 def _stretches(tables: list[np.ndarray], origin: np.ndarray, ones: bool) -> Iterator[np.ndarray]:
     """The tables side by side less the origin, after any column of ones. Zeros fill the last."""
     width, edges = ones + len(origin), np.cumsum([0, *(table.shape[1] for table in tables)])
-    length = max(4 * width, STRETCH_ENTRIES // width)
-    for start in range(0, len(tables[0]), length):
+    n_rows = len(tables[0])
+    count = max(1, n_rows // max(4 * width, STRETCH_ENTRIES // width))
+    length = max(width, math.ceil(n_rows / count))
+    for start in range(0, n_rows, length):
         stretch = memory.aligned((length, width), origin.dtype)
-        used, padding = np.split(stretch, [len(tables[0]) - start])
+        used, padding = np.split(stretch, [n_rows - start])
         used[:, : int(ones)], padding[:] = 1, 0
         for table, (left, right) in zip(tables, itertools.pairwise(edges), strict=True):
             place = used[:, ones + left : ones + right]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import (
@@ -31,6 +32,7 @@ from jaxra._core.linalg.tall import arithmetic_error, tall_qr, tall_r, triangula
 
 MARGIN = 4  # How many times its rounding error a variable or direction must be, to count.
 BLUNTNESS = 32  # How many times a row's rounding error one plain SVD may add to it.
+PROBES = 8  # The chance that these find under a quarter of an error's size is 1e-4.
 MAX_PASSES = 24  # One is usual. Each further pass separates another 16 orders of magnitude.
 
 
@@ -138,7 +140,17 @@ def _at_once(factor: Array, noise: Array, counts: Array) -> tuple[Axes, Array]:
         rank=live.sum(dtype=jnp.int32),
         accuracy=floor / jnp.where(live, least, jnp.inf).min(),
     )
+    if isinstance(axes.u, Product):
+        # Products spread the SVD's error over the rows by their size, so most get far less.
+        accurate = lax.cond(accurate, lambda: True, lambda: _reproduces(axes, kept, noise))
     return axes, ~(certain & accurate)
+
+
+def _reproduces(axes: Axes, factor: Array, noise: Array) -> Array:
+    """Whether the axes give back each row, as measured along a few random directions."""
+    probes = np.random.default_rng(0).normal(size=(factor.shape[1], PROBES)).astype(factor.dtype)
+    errors = factor @ probes - axes.u @ (axes.core @ (adjoint(axes.w) @ probes))
+    return (abs2(errors).mean(1) <= (BLUNTNESS / 4 * noise) ** 2).all()
 
 
 def _row_by_row(factor: Array, noise: Array, counts: Array, metric: Array | None = None) -> Axes:

@@ -45,6 +45,12 @@ def test_each_method_equals_its_function_and_plain_refitting(method):
     assert_close(result.held_out[2], 1 - errors / departures, 1e-8)
 
 
+def test_moments_that_are_first_asked_for_under_jit_can_be_used_again():
+    result = jaxra.analyze(*frames(), "rda")
+    traced = jax.jit(lambda scale: scale * result.moments.syx)(2.0)
+    assert_close(traced, 2 * result.moments.syx)
+
+
 def test_regression_and_the_network_reach_least_squares():
     x, y = frames()
     expected = least_squares(x.to_numpy(), y.to_numpy())

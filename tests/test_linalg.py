@@ -9,7 +9,13 @@ from jaxra._core.block import axes_of
 from jaxra._core.linalg import axes, svd, tall
 from jaxra._core.linalg.streamed import streamed_r
 from jaxra._sources import transfer
-from tests.helpers import assert_close, assert_relative, draw, least_squares
+from tests.helpers import (
+    assert_close,
+    assert_relative,
+    assert_runs_on_cuda_alone,
+    draw,
+    least_squares,
+)
 
 ROWS, COLUMNS = 2048, 20
 
@@ -171,6 +177,13 @@ def test_a_batch_of_large_fits_has_no_svd_that_cuda_would_loop_over():
     text = jax.jit(fit).trace(np.ones((8, 50, 40))).lower(lowering_platforms=("cuda",)).as_text()
     assert "cusolver_syevd" in text
     assert "gesvd" not in text
+
+
+def test_wide_fits_lower_for_cuda_at_full_precision():
+    def fit(x):
+        return jaxra.pls(jaxra.Moments.from_data(x, x[:, :3], dtype=np.float32), 2).explained_y[-1]
+
+    assert_runs_on_cuda_alone(fit, draw_wide())
 
 
 @pytest.mark.parametrize("defective", [False, True])

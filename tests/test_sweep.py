@@ -56,6 +56,23 @@ def test_parameters_frequencies_and_alphas_at_once_with_their_gradient():
     assert_close(pull_back(np.ones(values.shape))[0], slope, 1e-6)
 
 
+def test_new_values_compile_nothing_even_under_a_plain_grad(caplog):
+    def run(scale):
+        x, y = linked(0)
+        moments = Moments.from_data(x * scale, y)
+        jaxra.crpls(moments, 2, alpha=scale)
+        jax.grad(lambda a: jaxra.sweep(moments, 2, alphas=a, chunk_size=3).explained_y.sum())(
+            ALPHAS * scale
+        )
+
+    with jax.log_compiles():
+        run(0.5)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        run(0.7)
+    assert "Compiling" not in caplog.text
+
+
 def test_working_memory_does_not_grow_with_the_number_of_chunks():
     moments = Moments.from_data(*linked(0, 40, 100, 100))
 

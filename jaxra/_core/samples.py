@@ -158,9 +158,10 @@ def _read(
     def read(table: Array) -> tuple[Block, Array]:
         block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
         size = lax.stop_gradient(jnp.sqrt(block.variance) + abs(block.frame.mean))
-        wide = lax.stop_gradient(table).astype(block.frame.mean.dtype)
         in_range = all_finite(block.variance) & lax.cond(
-            is_moderate(size, dtype).all(), lambda: True, lambda: squarable(abs(wide).max(0), dtype)
+            is_moderate(size, dtype).all(),
+            lambda: True,
+            lambda: squarable(lax.stop_gradient(table), dtype),
         )
         return nan_unless(in_range, block), in_range
 

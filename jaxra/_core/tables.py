@@ -55,8 +55,12 @@ def is_moderate(size: Any, dtype: np.dtype | str) -> Any:
     return (size > limits.tiny**0.25) & (size < limits.max**0.25)
 
 
-def squarable(peak: Any, dtype: np.dtype | str) -> Any:
-    """Whether sums of squares of columns with these peaks have room in the type, at either end."""
+def squarable(table: Array, dtype: np.dtype | str) -> Array:
+    """Whether sums of squares of each column have room in the type, at either end."""
+    return peaks_have_room(abs(table.astype(jnp.promote_types(table.dtype, dtype))).max(0), dtype)
+
+
+def peaks_have_room(peak: Any, dtype: np.dtype | str) -> Any:
     limits = jnp.finfo(dtype)
     return ((peak > 10 * limits.tiny**0.5) & (peak < limits.max**0.5 / 10) | (peak == 0)).all()
 

@@ -20,7 +20,7 @@ from jaxra._core.linalg.streamed import streamed_r
 from jaxra._core.linalg.tall import arithmetic_error
 from jaxra._core.pieces import PIECE_ENTRIES, Piece, recut
 from jaxra._core.programs import program
-from jaxra._core.tables import is_moderate, require_in_range, squarable
+from jaxra._core.tables import is_moderate, peaks_have_room, require_in_range
 from jaxra._core.trees import pairwise
 
 STRETCH_ENTRIES = 2**19  # These stay in the cache between being centred and being multiplied.
@@ -103,7 +103,7 @@ def _require_in_range(piece: Piece, sizes: np.ndarray, dtype: np.dtype) -> None:
     each = np.split(~is_moderate(sizes, dtype), np.cumsum([*piece.widths.values()])[:-1])
     for (name, table), chosen in zip(piece.tables.items(), each, strict=True):
         peak = np.array([abs(table[:, k] * 1.0).max() for k in np.flatnonzero(chosen)], float)
-        require_in_range(name, squarable(peak, dtype), dtype)
+        require_in_range(name, peaks_have_room(peak, dtype), dtype)
 
 
 @jax.jit

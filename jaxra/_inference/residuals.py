@@ -7,7 +7,7 @@ p-value comes from simulated noise that has been through the same fit.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +24,12 @@ from jaxra._methods.gls import whitening
 from jaxra._methods.gls.result import GLSFit
 
 Alternative = Literal["two-sided", "positive", "negative"]
-# From (points, vectors) residuals and one more argument to a number for each vector.
-Statistic = Callable[[Array, Any], Array]
+
+
+class Statistic(NamedTuple):
+    # From (points, vectors) residuals and one more argument to a number for each vector.
+    of: Callable[[Array, Any], Array]
+    symmetric: bool = False  # Whether to whiten by Ω's symmetric root.
 
 
 @record
@@ -58,7 +62,7 @@ def durbin_watson(
     """
     _require_fit(fit, "durbin_watson")
     tail = _tail(alternative, positive="lower", negative="upper")
-    return _test(fit, _durbin_watson, None, tail, key, n_simulations, progress)
+    return _test(fit, Statistic(_durbin_watson), None, tail, key, n_simulations, progress)
 
 
 def ljung_box(
@@ -68,7 +72,8 @@ def ljung_box(
     points, lags = _require_fit(fit, "ljung_box"), checks.count("lags", lags)
     if lags >= points:
         raise ValueError(f"lags={lags} must be less than {points}, the number of points.")
-    return _test(fit, _ljung_box, jnp.arange(1, lags + 1), "upper", key, n_simulations, progress)
+    every = jnp.arange(1, lags + 1)
+    return _test(fit, Statistic(_ljung_box), every, "upper", key, n_simulations, progress)
 
 
 def moran(
@@ -114,7 +119,7 @@ def moran(
         matrix.any(), "weights is zero off its diagonal", "Give some points a neighbour."
     )
     tail = _tail(alternative, positive="upper", negative="lower")
-    return _test(fit, _moran, matrix, tail, key, n_simulations, progress)
+    return _test(fit, Statistic(_moran, symmetric=True), matrix, tail, key, n_simulations, progress)
 
 
 def _durbin_watson(e: Array, _: None) -> Array:
@@ -174,7 +179,7 @@ def _test(
     keys = jax.random.split(checks.single("key", checks.random_key(key)), total)
     observed = _observe(statistic, fit, argument)
 
-    numbers = whitening.simulation_numbers(fit, statistic is _moran) * math.prod(fit.batch_shape)
+    numbers = whitening.simulation_numbers(fit, statistic.symmetric) * math.prod(fit.batch_shape)
     at_once = chunk_length(None, 8 * numbers)
 
     with Chunks((fit, argument, keys), total, "simulation", progress) as chunks:
@@ -188,7 +193,7 @@ def _test(
 @precise
 def _observe(statistic: Statistic, fit: GLSFit, argument: Any) -> Array:
     def observe(fit: GLSFit) -> Array:
-        return statistic(whitening.observed(fit, statistic is _moran), argument)
+        return statistic.of(whitening.observed(fit, statistic.symmetric), argument)
 
     return map_batch(observe, [fit], [fit.batch_shape])
 
@@ -202,7 +207,7 @@ def _simulate(
 
     def simulate(key: Array) -> Array:
         def once(fit: GLSFit) -> Array:
-            return statistic(whitening.simulated(fit, statistic is _moran, key), argument)
+            return statistic.of(whitening.simulated(fit, statistic.symmetric, key), argument)
 
         return map_batch(once, [fit], [fit.batch_shape])
 

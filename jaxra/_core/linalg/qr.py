@@ -5,13 +5,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxra._core.linalg.basics import (
-    SHORT,
-    abs2,
     epsilon,
     keep_columns,
     precise,
-    reciprocal,
-    short_sum,
     unit_columns,
 )
 from jaxra._core.linalg.derivatives import differentiate_as
@@ -41,10 +37,8 @@ def orthonormalize(a: Array, exists: Array) -> tuple[Array, Array]:
     The others are zero in both.
     """
     a = keep_columns(a, exists)
-    frozen = lax.stop_gradient(a)
-    tiny = len(a) <= SHORT and len(exists) <= SHORT // 2
-    value = _gram_schmidt(frozen) if tiny else _householder(frozen, exists)
-    return differentiate_as(_householder, value, a, exists)
+    # By way of this rule, JAX's derivative of QR is kept from falling to TF32.
+    return differentiate_as(_householder, _householder(lax.stop_gradient(a), exists), a, exists)
 
 
 def repeats(a: Array) -> Array:
@@ -61,15 +55,3 @@ def _householder(a: Array, exists: Array) -> tuple[Array, Array]:
     q, r = jnp.linalg.qr(jnp.concatenate([a, jnp.diag(~exists).astype(a.dtype)]))
     sign = jnp.diag(lax.stop_gradient(jnp.sign(jnp.diag(r).real)) * exists).astype(a.dtype)
     return q[: len(a)] * jnp.diag(sign)[None, :], jax.scipy.linalg.solve_triangular(r, sign)
-
-
-def _gram_schmidt(a: Array) -> tuple[Array, Array]:
-    done: list[tuple[Array, Array]] = []
-    for column, recipe in zip(a.T, jnp.eye(a.shape[1], dtype=a.dtype), strict=True):
-        for earlier, its_recipe in 2 * done:  # Twice is enough, even for nearly parallel columns.
-            overlap = short_sum(earlier.conj() * column, 0)
-            column, recipe = column - overlap * earlier, recipe - overlap * its_recipe
-        scale = reciprocal(jnp.sqrt(short_sum(abs2(column), 0)))
-        done.append((column * scale, recipe * scale))
-    columns, recipes = zip(*done, strict=True)
-    return jnp.stack(columns, axis=1), jnp.stack(recipes, axis=1)

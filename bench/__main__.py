@@ -9,15 +9,15 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from bench import chunks, csd, permutation, pls, sparse_pca, spod, start, sweep, validation
-from bench.harness import Case, Unavailable, alone, matmul_rate, measure
+from bench.harness import Case, Run, Unavailable, alone, matmul_rate, measure
 
-# Each case, and the sizes that `--growth` multiplies by ten.
+# Each case, and the sizes that `--growth` multiplies by ten. Some start lower, to end in minutes.
 CASES: dict[str, tuple[Callable[..., Case], str]] = {
     "sweep-15": (sweep.case, "sectors frequencies alphas"),
     "sweep-60": (functools.partial(sweep.case, sectors=60), ""),
     "gradient-15": (sweep.gradient_case, "sectors frequencies alphas"),
     "gradient-60": (functools.partial(sweep.gradient_case, sectors=60), ""),
-    "pls-svd": (pls.fields_case, "variables"),
+    "pls-svd": (pls.fields_case, "samples=100 variables"),
     "cr-pls": (functools.partial(pls.fields_case, alpha=0.5), ""),
     "pls2-tall": (pls.pls2_case, "samples predictors responses"),
     "pls2-wide": (
@@ -25,13 +25,13 @@ CASES: dict[str, tuple[Callable[..., Case], str]] = {
         "samples predictors",
     ),
     "permutations": (permutation.case, "samples predictors responses permutations"),
-    "validation": (validation.case, "alphas"),
-    "sparse-pca": (sparse_pca.case, ""),
+    "validation": (validation.case, "alphas repeats"),
+    "sparse-pca": (sparse_pca.case, "repeats"),
     "csd": (csd.case, "channels samples"),
     "spod-channels": (spod.case, "samples variables"),
     "spod-field": (functools.partial(spod.case, samples=4096, variables=4096, length=256), ""),
-    "chunks": (chunks.moments_case, ""),
-    "chunks-welch": (chunks.spectrum_case, ""),
+    "chunks": (chunks.moments_case, "rows=1_000_000 variables=10"),
+    "chunks-welch": (chunks.spectrum_case, "rows=1_048_576"),
     "start": (start.case, ""),
 }
 
@@ -63,14 +63,25 @@ def compare(case: Case, rate: float) -> bool:
 
 
 def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
-    case = build()
-    small = measure(case.ours, alone(case.data), both_ways=False)
-    for size in sizes:
-        larger = build(**{size: 10 * inspect.signature(build).parameters[size].default})
-        large = measure(larger.ours, alone(larger.data), both_ways=False)
-        needed = (larger.flops or 0) / (case.flops or 1)
-        memory = f"{small.gigabytes:.2f} to {large.gigabytes:.2f}"
-        row(name, size, f"{needed:.1f}×", f"{large.seconds / small.seconds:.1f}×", memory)
+    @functools.cache
+    def run(**changed: int) -> tuple[Run, float | None]:
+        case = build(**changed)
+        return measure(case.ours, alone(case.data), both_ways=False)._replace(
+            answer=None
+        ), case.flops
+
+    for size, _, lower in (each.partition("=") for each in sizes):
+        start = int(lower or inspect.signature(build).parameters[size].default)
+        (small, least), (large, most) = (
+            run(**{size: start}) if lower else run(),
+            run(**{size: 10 * start}),
+        )
+        needed = f"{most / least:.1f}×" if most and least else ""
+        time, memory = (
+            large.seconds / small.seconds,
+            f"{small.gigabytes:.2f} to {large.gigabytes:.2f}",
+        )
+        row(name, f"{size}, from {start:,}", needed, f"{time:.1f}×", memory)
 
 
 def row(*cells: str) -> None:

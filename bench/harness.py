@@ -41,6 +41,13 @@ def relative_to_largest(_: tuple, ours: Any, theirs: Any) -> float:
     return float(abs(np.asarray(theirs) - ours).max() / abs(ours).max())
 
 
+def repeated(table: np.ndarray, times: int, axis: int) -> np.ndarray:
+    """A larger table like a real one: copies of it, all but the first with noise of their own."""
+    rng = np.random.default_rng(0)
+    copies = [table + table.std() / 3 * rng.normal(size=table.shape) for _ in range(times - 1)]
+    return np.concatenate([table, *copies], axis)
+
+
 class Case(NamedTuple):
     """Contenders take the data and return NumPy arrays. They import their own libraries."""
 

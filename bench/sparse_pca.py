@@ -8,15 +8,15 @@ import functools
 
 import numpy as np
 
-from bench.harness import Case
+from bench.harness import Case, repeated
 
 COMPONENTS = 4
 
 
-def field_and_counts(penalty: float) -> tuple[np.ndarray, float, np.ndarray]:
+def field_and_counts(penalty: float, repeats: int) -> tuple[np.ndarray, float, np.ndarray]:
     from experiments import fields
 
-    x = fields.sea_surface_temperature().table()
+    x = repeated(fields.sea_surface_temperature().table(), repeats, 1)
     x = x / x.var(0).mean() ** 0.5
     return x, penalty, np.count_nonzero(with_scikit_learn("lars", x, penalty), axis=0)
 
@@ -41,10 +41,10 @@ def shortfall(data: tuple, ours: np.ndarray, theirs: np.ndarray) -> float:
     return max(0.0, 1 - mine / other) if (np.count_nonzero(ours, axis=0) == counts).all() else 1.0
 
 
-def case(penalty: float = 2) -> Case:
+def case(penalty: float = 2, repeats: int = 1) -> Case:
     return Case(
-        f"Sparse PCA, 50 samples × 450, at scikit-learn's penalty of {penalty}",
-        functools.partial(field_and_counts, penalty),
+        f"Sparse PCA, 50 samples × {450 * repeats:,}, at scikit-learn's penalty of {penalty}",
+        functools.partial(field_and_counts, penalty, repeats),
         with_jaxra,
         {f"scikit-learn, {k}": functools.partial(with_scikit_learn, k) for k in ("lars", "cd")},
         difference=shortfall,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.harness import Case, alone
+from bench.harness import Case, alone, repeated
 
 COMPONENTS, FOLDS = 5, 5
 
@@ -26,8 +26,10 @@ def pacific_tables() -> list[np.ndarray]:
     return [field.table() for field in fields.tropical_pacific(*files, range(1950, 1999))]
 
 
-def problem(alphas: int) -> tuple[np.ndarray, ...]:
-    return *pacific_tables(), np.geomspace(1e-6, 1, alphas)
+def problem(alphas: int, repeats: int) -> tuple[np.ndarray, ...]:
+    return *(repeated(table, repeats, 0) for table in pacific_tables()), np.geomspace(
+        1e-6, 1, alphas
+    )
 
 
 def training_rows(count: int) -> list[np.ndarray]:
@@ -64,12 +66,13 @@ def score_difference(data: tuple, ours: np.ndarray, weights: list) -> float:
     return float(abs(1 - error / spread - ours).max())
 
 
-def case(alphas: int = 64) -> Case:
+def case(alphas: int = 64, repeats: int = 1) -> Case:
     (samples, p), (_, q) = (table.shape for table in alone(pacific_tables))
+    samples *= repeats
     small = min(samples, p) * min(samples, q)
     return Case(
         f"Cross-validation, {alphas} α × {FOLDS} folds, {samples} samples × {p} and {q}",
-        functools.partial(problem, alphas),
+        functools.partial(problem, alphas, repeats),
         with_jaxra,
         {"cca-zoo": with_cca_zoo},
         flops=FOLDS * (samples * (p + q) * min(samples, p + q) + alphas * 4 * small * COMPONENTS),

@@ -110,7 +110,24 @@ def test_a_long_table_on_the_host_equals_one_on_the_device(options, dtype, monke
     assert_relative(host.eigenvalues, device.eigenvalues, 1e-8)
 
 
-@pytest.mark.parametrize("size", [1e-170, 1e160])
+def test_the_rank_of_a_long_table_does_not_depend_on_the_other():
+    x, y = np.split(draw_wide(600).T, [3], axis=1)
+    x[:, 2] = x[:, 0] + 3e-14 * x[:, 2]
+    for table in (x, jax.device_put(x)):
+        assert axes_of(jaxra.Moments.from_data(table, y).x).rank == 3
+
+
+@pytest.mark.parametrize("size", [1e-151, 1e151])
+@pytest.mark.parametrize("wide", [False, True])
+def test_long_columns_keep_their_digits_near_the_ends_of_the_range(size, wide):
+    x = draw_wide() if wide else with_spectrum(np.geomspace(40, 1, COLUMNS))
+    y = draw(np.random.default_rng(1), len(x), 3)
+    expected = np.linalg.lstsq(x - x.mean(0), y - y.mean(0), rcond=1e-10)[0].T
+    fit = jaxra.regression(jaxra.Moments.from_data(x * size, y))
+    assert_close(fit.coefficients * size, expected, 1e-12)
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e160, 4e307])
 def test_a_long_table_whose_squares_have_no_room_is_refused(size):
     x = draw_wide(3).T
     with pytest.raises(ValueError, match="y has a column too large or too small"):

@@ -23,7 +23,7 @@ from jaxra._core.linalg.derivatives import vanishing
 from jaxra._core.linalg.tall import arithmetic_error, is_long
 from jaxra._core.programs import program
 from jaxra._core.tables import Frame
-from jaxra._core.trees import Shape, is_transformed, map_batch
+from jaxra._core.trees import Shape, all_finite, is_transformed, map_batch
 
 
 class Prefilter(NamedTuple):
@@ -55,11 +55,17 @@ class Block(NamedTuple):
         return cls(factor, abs2(factor).sum(-1), lax.stop_gradient(noise), Frame.identity(factor))
 
     @classmethod
-    def from_measured(cls, factor: Array, error: Callable[[Array], Array]) -> "Block":
-        """`error` gives the rows' rounding errors from their sizes. Rows within it become zero."""
+    def from_measured(
+        cls, factor: Array, error: Callable[[Array], Array], arithmetic: float | None = None
+    ) -> "Block":
+        """`error` gives the rows' rounding errors from their sizes. Rows within it become zero.
+
+        `arithmetic` is the relative error of decomposing, by default that for the factor's shape.
+        """
+        arithmetic = arithmetic_error(factor) if arithmetic is None else arithmetic
         variance = abs2(factor).sum(1)
         size = jnp.sqrt(lax.stop_gradient(variance))
-        noise = lax.stop_gradient(error(size) + arithmetic_error(factor) * size).astype(size.dtype)
+        noise = lax.stop_gradient(error(size) + arithmetic * size).astype(size.dtype)
         counts = varies(variance, noise)
         factor = jnp.where(counts[:, None], factor, vanishing(factor))
         return cls(
@@ -94,6 +100,11 @@ class Block(NamedTuple):
     @property
     def n_variables(self) -> int:
         return self.factor.shape[-2]
+
+    @property
+    def is_finite(self) -> Array:
+        """A bad factor has bad variances, which are far fewer to read."""
+        return all_finite((self.variance, self.noise, self.frame, self.prefilter))
 
     def rows(self, index: Array, used: Array) -> "Block":
         """Some of the variables, for their span alone. Those that are not `used` are zero."""

@@ -12,7 +12,7 @@ from jax.typing import DTypeLike
 
 from jaxra._core import checks
 from jaxra._core.block import Block, axes_of
-from jaxra._core.linalg.basics import precise
+from jaxra._core.linalg.basics import is_moderate, precise
 from jaxra._core.linalg.roots import shrink
 from jaxra._core.linalg.tall import is_long
 from jaxra._core.pieces import Piece
@@ -20,7 +20,6 @@ from jaxra._core.programs import program
 from jaxra._core.tables import (
     as_table,
     column_rounding,
-    is_moderate,
     require_equal_rows,
     require_in_range,
     squarable,

@@ -49,12 +49,6 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.maximum(each, checks.rounding(table.dtype)), table.shape[-1:])
 
 
-def is_moderate(size: Any, dtype: np.dtype | str) -> Any:
-    """Whether columns with these root mean squares are surely `squarable`, whatever their peaks."""
-    limits = jnp.finfo(dtype)
-    return (size > limits.tiny**0.25) & (size < limits.max**0.25)
-
-
 def squarable(table: Array, dtype: np.dtype | str) -> Array:
     """Whether sums of squares of each column have room in the type, at either end."""
     return peaks_have_room(abs(table.astype(jnp.promote_types(table.dtype, dtype))).max(0), dtype)

@@ -14,13 +14,13 @@ from jax.typing import DTypeLike
 
 from jaxra._core import checks, memory
 from jaxra._core.block import Block
-from jaxra._core.linalg.basics import precise
+from jaxra._core.linalg.basics import is_moderate, precise
 from jaxra._core.linalg.roots import shrink
 from jaxra._core.linalg.streamed import streamed_r
 from jaxra._core.linalg.tall import arithmetic_error
 from jaxra._core.pieces import PIECE_ENTRIES, Piece, recut
 from jaxra._core.programs import program
-from jaxra._core.tables import is_moderate, peaks_have_room, require_in_range
+from jaxra._core.tables import peaks_have_room, require_in_range
 from jaxra._core.trees import pairwise
 
 STRETCH_ENTRIES = 2**19  # These stay in the cache between being centred and being multiplied.
@@ -52,14 +52,14 @@ class Tally(NamedTuple):
     def of_piece(cls, piece: Piece, center: bool, dtype: DTypeLike | None) -> "Tally":
         """With no copy of the tables. Their squares must have room in `dtype`."""
         tables = [*piece.tables.values()]
-        origin = np.concatenate([_typical(table) for table in tables]) * center
-        origin = origin.astype(checks.working_type(None, *tables))
-        # QR takes the other columns off a first one of ones, which is to centre them.
-        r = streamed_r(functools.partial(_stretches, tables, origin, center))
-        offset = r[0, 1:] / r[0, 0] if center else origin
-        factor = r[int(center) :, int(center) :].T
-
-        with np.errstate(over="ignore"):
+        origin = offset = np.zeros(sum(piece.widths.values()), checks.working_type(None, *tables))
+        with np.errstate(over="ignore", invalid="ignore"):  # The range is checked last.
+            if center:
+                origin = np.concatenate([_typical(table) for table in tables], dtype=offset.dtype)
+            r = streamed_r(functools.partial(_stretches, tables, origin, center))
+            if center:  # QR took the other columns off a first one of ones, which centred them.
+                offset, r = r[0, 1:] / r[0, 0], r[1:, 1:]
+            factor = r.T
             sizes = np.hypot(np.linalg.norm(factor, axis=1) / piece.n_rows**0.5, abs(origin))
         _require_in_range(piece, sizes, checks.working_type(dtype))
         count = sizes.dtype.type(piece.n_rows)
@@ -127,14 +127,14 @@ def _blocks(tally: Tally, widths: tuple[int, ...], dtype: str) -> list[Block]:
     count, mean = tally.n_rows, tally.origin + tally.offset
     factor = (tally.factor / jnp.sqrt(count - 1)).astype(dtype)
     offset = jnp.abs(mean) * jnp.sqrt(count / (count - 1))
-    # The factor is short now, but has the errors of a long one.
-    long = arithmetic_error(jax.ShapeDtypeStruct((len(mean), PIECE_ENTRIES), dtype))
 
     def block(rows: slice) -> Block:
         def error(size: Array) -> Array:
-            return tally.rounding[rows] * jnp.hypot(size, offset[rows]) + long * size
+            return tally.rounding[rows] * jnp.hypot(size, offset[rows])
 
-        found = Block.from_measured(factor[rows], error)
+        # The factor is short now, but has the errors of a long one.
+        long = jax.ShapeDtypeStruct((len(mean[rows]), PIECE_ENTRIES), dtype)
+        found = Block.from_measured(factor[rows], error, arithmetic_error(long))
         return found._replace(frame=found.frame._replace(mean=mean[rows]))
 
     return [block(slice(*ends)) for ends in itertools.pairwise(np.cumsum([0, *widths]))]

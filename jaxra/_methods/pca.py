@@ -47,6 +47,5 @@ def fit_from_x(
         y_weights = unit_columns(y.factor @ unit_columns(latent))
         found = Components(eigenvalues, weights, y_weights, latent, adjoint(y.factor) @ y_weights)
     stability = unregularized(axes).stability_ratio()
-    return nan_unless(
-        all_finite((x, y, axes.core)), assemble(x, y, found, count, axes.rank, stability)
-    )
+    valid = x.is_finite & y.is_finite & all_finite(axes.core)
+    return nan_unless(valid, assemble(x, y, found, count, axes.rank, stability))

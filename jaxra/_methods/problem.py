@@ -61,9 +61,8 @@ class Prepared(NamedTuple):
 
     @property
     def valid(self) -> Array:
-        # A bad factor has bad variances, which are far fewer to read.
-        blocks = [block._replace(factor=block.variance) for block in (self.x, self.y)]
-        return all_finite((blocks, self.metric, self.x_axes.core, self.y_axes.core))
+        decomposed = all_finite((self.metric, self.x_axes.core, self.y_axes.core))
+        return self.x.is_finite & self.y.is_finite & decomposed
 
     def allows(self, alpha: Array) -> Array:
         enough = (alpha > 0) | exceeds(self.sampling, self.x_axes.rank)

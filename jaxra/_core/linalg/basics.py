@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +36,12 @@ def fall_back(result: T, failed: Array, again: Callable[[Array], T]) -> T:
 
 def epsilon(a: Array) -> float:
     return float(jnp.finfo(a.dtype).eps)
+
+
+def is_moderate(size: Any, dtype: Any) -> Any:
+    """Whether numbers of about this size can be squared, and the squares used, with no care."""
+    limits = jnp.finfo(dtype)
+    return (size > limits.tiny**0.25) & (size < limits.max**0.25)
 
 
 def adjoint(a: Array) -> Array:

@@ -7,7 +7,7 @@ from jax import Array
 
 from jaxra._core.trees import record
 
-Matrix = Any  # An array or a `Product`.
+Matrix = Any  # An array or, only where a caller has asked for one, a `Product`.
 
 
 @record

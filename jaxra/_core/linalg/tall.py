@@ -18,6 +18,7 @@ from jaxra._core.linalg.basics import (
     adjoint,
     epsilon,
     fall_back,
+    is_moderate,
     norm,
     reciprocal,
     unit_columns,
@@ -73,13 +74,10 @@ def _suits_products(a: Array) -> bool:
 def _products(a: Array, wanted: Callable[[Tall], T]) -> tuple[T, Array]:
     """By one pass of products or two, and whether they failed."""
     gram = gram_of(a)
-    sizes = jnp.sqrt(jnp.diag(gram).real)
-    # Centred samples sum to zero. That one direction is known, so it need not be found.
-    ones = unit_columns((sizes > 0).astype(a.dtype)[:, None])
-    least = sizes.min(where=sizes > 0, initial=jnp.inf)
-    ones *= norm(a @ ones, 0)[0] * ones.real.max() <= 2 * epsilon(a) * least
-    r, inverse, failed = first_factor(gram + ones @ ones.T * (sizes**2).mean())
-    once = wanted(Tall(Product(a, inverse), r - r @ ones @ ones.T))
+    # A direction that is known to be missing is lent a length, and loses it again in r.
+    null = _centring_null(a, jnp.sqrt(jnp.diag(gram).real))
+    r, inverse, failed = first_factor(gram + null @ null.T * jnp.diag(gram).real.mean())
+    once = wanted(Tall(Product(a, inverse), r - r @ null @ null.T))
 
     def twice(needed: Array) -> tuple[T, Array]:
         turn, back = turning(gram * needed)
@@ -90,11 +88,20 @@ def _products(a: Array, wanted: Callable[[Tall], T]) -> tuple[T, Array]:
     return fall_back((once, failed), failed, twice)
 
 
+def _centring_null(a: Array, sizes: Array) -> Array:
+    """Equal weights of unit length if a's columns sum to zero, as centred samples do, or zeros."""
+    weights = unit_columns((sizes > 0).astype(a.dtype)[:, None])
+    mean = norm(a @ weights, 0)[0] * weights.real.max()
+    is_rounding = mean <= 2 * epsilon(a) * sizes.min(where=sizes > 0, initial=jnp.inf)
+    return jnp.where(is_rounding, weights, 0)
+
+
 def first_factor(gram: Array) -> tuple[Array, Array, Array]:
     """r, r⁻¹, and whether they failed: squaring must have left two thirds of the digits."""
     triangle, inverse, sizes = _cholesky(gram)
     weakest = 1 / abs2(inverse).sum(0).max()
     failed = jnp.isnan(weakest) | graded(weakest, jnp.sqrt(len(gram)).astype(weakest.dtype))
+    failed |= ~(is_moderate(sizes, gram.dtype) | (sizes == 0)).all()
     return triangle * sizes[None, :], reciprocal(sizes)[:, None] * inverse, failed
 
 

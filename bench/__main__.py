@@ -40,7 +40,7 @@ def compare(case: Case, rate: float) -> bool:
     """Print a row for each peer, and return whether all agree."""
     data = alone(case.data)
     ours, agree = measure(case.ours, data), True
-    share = "" if case.flops is None else f"{100 * case.flops / ours.seconds / rate:.2g} %"
+    share = "" if case.flops is None else f"{100 * case.flops / ours.seconds / rate:.1f} %"
     own = [
         case.title,
         f"{ours.seconds:.3g}",

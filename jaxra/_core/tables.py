@@ -51,7 +51,10 @@ def column_rounding(value: Any, table: Array | np.ndarray) -> np.ndarray:
 
 def squarable(table: Array, dtype: np.dtype | str) -> Array:
     """Whether sums of squares of each column have room in the type, at either end."""
-    return peaks_have_room(abs(table.astype(jnp.promote_types(table.dtype, dtype))).max(0), dtype)
+    wide = table.astype(jnp.promote_types(table.dtype, dtype))
+    # XLA would make a copy for the absolute values.
+    peak = abs(wide).max(0) if jnp.iscomplexobj(wide) else jnp.maximum(wide.max(0), -wide.min(0))
+    return peaks_have_room(peak, dtype)
 
 
 def peaks_have_room(peak: Any, dtype: np.dtype | str) -> Any:

@@ -43,7 +43,7 @@ def estimate(
         )
         level = table.mean(0, dtype=jnp.promote_types(table.dtype, dtype))
         frame = found.frame._replace(level=jnp.broadcast_to(level, found.noise.shape))
-        in_range = squarable(table, dtype) & all_finite(found)
+        in_range = squarable(table, dtype) & found.is_finite
         return nan_unless(in_range, found._replace(frame=frame)), in_range
 
     def spectrum(*each: Array) -> tuple[Moments, dict[str, Array]]:

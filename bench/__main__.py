@@ -64,24 +64,18 @@ def compare(case: Case, rate: float) -> bool:
 
 def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
     @functools.cache
-    def run(**changed: int) -> tuple[Run, float | None]:
+    def run(**changed: int) -> tuple[Case, Run]:
         case = build(**changed)
-        return measure(case.ours, alone(case.data), both_ways=False)._replace(
-            answer=None
-        ), case.flops
+        return case, measure(case.ours, alone(case.data), both_ways=False)._replace(answer=None)
 
     for size, _, lower in (each.partition("=") for each in sizes):
         start = int(lower or inspect.signature(build).parameters[size].default)
-        (small, least), (large, most) = (
-            run(**{size: start}) if lower else run(),
-            run(**{size: 10 * start}),
-        )
-        needed = f"{most / least:.1f}×" if most and least else ""
-        time, memory = (
-            large.seconds / small.seconds,
-            f"{small.gigabytes:.2f} to {large.gigabytes:.2f}",
-        )
-        row(name, f"{size}, from {start:,}", needed, f"{time:.1f}×", memory)
+        case, small = run(**{size: start}) if lower else run()
+        larger, large = run(**{size: 10 * start})
+        needed = f"{larger.flops / case.flops:.1f}×" if case.flops and larger.flops else ""
+        time = f"{large.seconds / small.seconds:.1f}×"
+        memory = f"{small.gigabytes:.2f} to {large.gigabytes:.2f}"
+        row(name, f"{size}, from {start:,}", needed, time, memory)
 
 
 def row(*cells: str) -> None:

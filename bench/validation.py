@@ -27,9 +27,8 @@ def pacific_tables() -> list[np.ndarray]:
 
 
 def problem(alphas: int, repeats: int) -> tuple[np.ndarray, ...]:
-    return *(repeated(table, repeats, 0) for table in pacific_tables()), np.geomspace(
-        1e-6, 1, alphas
-    )
+    x, y = (repeated(table, repeats, 0) for table in pacific_tables())
+    return x, y, np.geomspace(1e-6, 1, alphas)
 
 
 def training_rows(count: int) -> list[np.ndarray]:

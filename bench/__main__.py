@@ -9,7 +9,17 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from bench import chunks, csd, first, permutation, pls, sparse_pca, spod, sweep, validation
-from bench.harness import Case, Run, Unavailable, alone, largest_relative, matmul_rate, measure
+from bench.harness import (
+    Case,
+    Run,
+    Unavailable,
+    alone,
+    header,
+    largest_relative,
+    matmul_rate,
+    measure,
+    row,
+)
 
 # Each case, and the sizes that `--growth` multiplies by ten. Some start lower, to end in minutes.
 CASES: dict[str, tuple[Callable[..., Case], str]] = {
@@ -94,15 +104,6 @@ def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
         time = f"{large.seconds / small.seconds:.1f}×"
         memory = f"{small.gigabytes:.2f} to {large.gigabytes:.2f}"
         row(name, f"{size}, from {start:,}", needed, time, memory)
-
-
-def row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def header(*names: str) -> None:
-    row(*names)
-    print("|---" * len(names) + "|")
 
 
 def main() -> None:

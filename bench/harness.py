@@ -147,3 +147,12 @@ def matmul_rate() -> tuple[float, str]:
         products.append(lambda: left @ right)
     seconds = min(_measure(product, ()).seconds for product in products)
     return 2 * size**3 / seconds, device.device_kind
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def header(*names: str) -> None:
+    row(*names)
+    print("|---" * len(names) + "|")

@@ -1,6 +1,7 @@
 """One set of variables: its rows of the factor, and what is known about them."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -88,11 +89,16 @@ class Block(NamedTuple):
         # Centre before narrowing the type: an offset would take the digits.
         table = kept(xp.asarray(table, xp.promote_types(table.dtype, dtype)))
         samples = len(table) if used is None else used.sum(dtype=table.real.dtype)
-        mean = xp.zeros(table.shape[1], table.dtype)
-        for _ in range(2 if center else 0):  # The second pass removes the first one's error.
-            shift = table.sum(0) / samples
-            table, mean = kept(table - shift[None, :]), mean + shift
-        factor = xp.asarray(table.T * (samples - 1) ** -0.5, dtype)
+        scale = (samples - 1) ** -0.5
+        # The mean of √n rows is within a standard deviation of the whole one.
+        some = table[:: math.isqrt(len(table))] if used is None else table
+        count = len(some) if used is None else samples
+        mean = ops.column_sums(some) / count if center else xp.zeros_like(table[0])
+        table = kept(ops.shifted(table, mean, 1))
+        # A second pass removes the rest, with no error from the offset.
+        shift = ops.column_sums(table) / samples if center else mean
+        table, mean = kept(ops.shifted(table, shift, scale, overwrite=True)), mean + shift
+        factor = xp.asarray(table.T, dtype)
         return cls.from_centred(factor, mean, samples, rounding)
 
     @classmethod

@@ -19,6 +19,8 @@ from jaxra._engine.trees import Shape, is_traced
 
 A = TypeVar("A", bound=Array | np.ndarray)
 
+FEW_VALUES = 2**16  # Fewer are copied from a device sooner than a program for them is compiled.
+
 
 class ConvergenceWarning(UserWarning):
     """An iteration stopped short of its answer. The result's `converged` says where."""
@@ -83,7 +85,8 @@ def numbers(
         )
     if real and np.iscomplexobj(array):
         raise ValueError(f"{name} must be real, but has type {array.dtype}.")
-    if (values := known(array)) is not None:
+    if _may_have_gaps(array):
+        values = np.asarray(known(array))
         finite = np.isfinite(values)
         if (index := first_failure(finite)) is not None:
             cause = "NaN" if np.isnan(values[index]) else "infinity"
@@ -93,6 +96,20 @@ def numbers(
                 f"are not finite). {remedy}"
             )
     return array if traced or borrow else ops.detached(array)
+
+
+def _may_have_gaps(array: Any) -> bool:
+    """False if all values are finite, or are not known. A large array is read where it lies."""
+    values = ops.stop_gradient(array) if is_traced(array) else array
+    if is_traced(values):
+        return False
+    if isinstance(values, Array):
+        with jax.core.eval_context():
+            return values.size < FEW_VALUES or not jnp.isfinite(values).all()
+    if values.dtype.char not in "fdFD" or not values.flags.forc:
+        return True
+    flat = values.ravel("K")
+    return not np.isfinite(np.vdot(flat, flat))
 
 
 def _from_host(name: str, value: Any, remedy: str) -> np.ndarray:

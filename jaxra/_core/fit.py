@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.tables import Preprocessing, as_table, require_same_rows
 from jaxra._engine import entry, memory, program, xp
+from jaxra._engine.deferred import Deferring, original
 from jaxra._engine.trees import Shape, describe, map_batch, record
 from jaxra._linalg.basics import adjoint, angle
 
@@ -26,9 +27,13 @@ class Predictor(NamedTuple):
     def of(cls, fit: "Fit") -> "Predictor":
         return cls(fit._basis, fit._loadings, fit._x_preprocessing, fit._y_preprocessing)
 
+    @property
+    def batch_shape(self) -> Shape:
+        return self.basis.shape[:-2]
+
 
 @record
-class Fit:
+class Fit(Deferring):
     """Components, on the last axis of each field, after any batch axes.
 
     Weights and patterns refer to the variables as analysed, so after any standardising.
@@ -52,7 +57,8 @@ class Fit:
     rank
         How many of the components exist. The rest are zero and explain nothing more.
     x_rank
-        How many directions of x stand above rounding error.
+        How many directions of x stand above rounding error. A fit that did not need this, or
+        `stability_ratio`, decomposes x when one of them is first read, and until then keeps x.
     stability_ratio
         The condition number of the matrix that the method inverts, αI + (1 − α) Sxx for CR-PLS
         (Liu, 2011, equation 4.8). It is infinite if that matrix is singular.
@@ -81,18 +87,16 @@ class Fit:
 
     @property
     def batch_shape(self) -> Shape:
-        return self.eigenvalues.shape[:-1]
+        return original(self).eigenvalues.shape[:-1]
 
     @property
     @entry
-    @program()
     def coefficients(self) -> Array:
         """Of shape (..., y variables, x variables). At a frequency, the transfer function."""
         remedy = "Use predict, or the weights and patterns, which do not form them."
         entries = math.prod(self._loadings.shape[:-1]) * self._basis.shape[-2]
         memory.require(entries * self._basis.itemsize, "The coefficients", remedy)
-        loadings = self._loadings * self._y_preprocessing.scale[..., None]
-        return loadings @ adjoint(self._basis / self._x_preprocessing.scale[..., None])
+        return _coefficients(Predictor.of(self))
 
     @property
     @entry
@@ -109,15 +113,16 @@ class Fit:
     @entry
     def predict(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
         """Predict y from a (..., samples, variables) table, and from the conditions if any."""
-        return self._apply(_predict, self.y_patterns.shape[-2], x, given)
+        return self._apply(_predict, Predictor.of(self), self.y_patterns.shape[-2], x, given)
 
     @entry
     def transform(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
         """The latent variables of a table, each with unit variance on the fitted data."""
-        return self._apply(_transform, self.eigenvalues.shape[-1], x, given)
+        scorer = Predictor.of(self)._replace(basis=self._score_weights)
+        return self._apply(_project, scorer, self.eigenvalues.shape[-1], x, given)
 
     def _apply(
-        self, function: Callable, width: int, x: ArrayLike, given: ArrayLike | None
+        self, function: Callable, predictor: Predictor, width: int, x: Any, given: Any
     ) -> Array:
         variables, conditions = self._x_preprocessing.given_slopes.shape[-2:]
         if given is None and conditions:
@@ -137,33 +142,32 @@ class Fit:
         batch = checks.common_batch({"the fit": self.batch_shape} | batches)
         entries = math.prod(batch) * tables["x"].shape[-2] * width
         memory.require(entries * self._basis.itemsize, "The result", "Pass fewer rows at a time.")
-        return _over_batch(function, self, *tables.values())
+        return _over_batch(function, predictor, *tables.values())
 
     def __repr__(self) -> str:
-        return describe(
-            self, "eigenvalues explained_x explained_y correlations rank x_rank converged"
-        )
+        return describe(self, "eigenvalues explained_x explained_y correlations rank converged")
+
+
+@program()
+def _coefficients(predictor: Predictor) -> Array:
+    basis, loadings, x, y = predictor
+    return loadings * y.scale[..., None] @ adjoint(basis / x.scale[..., None])
 
 
 @program(0)
-def _over_batch(function: Callable, fit: Fit, x: Array, given: Array) -> Array:
-    return map_batch(function, (fit, x, given), (fit.batch_shape, x.shape[:-2], given.shape[:-2]))
+def _over_batch(function: Callable, predictor: Predictor, x: Array, given: Array) -> Array:
+    batches = predictor.batch_shape, x.shape[:-2], given.shape[:-2]
+    return map_batch(function, (predictor, x, given), batches)
 
 
-def _project(fit: Fit, x: Array, given: Array, weights: Array) -> Array:
-    analysed = (x - fit._x_preprocessing.baseline(given)) / fit._x_preprocessing.scale[None, :]
+def _project(predictor: Predictor, x: Array, given: Array) -> Array:
+    weights, preprocessing = predictor.basis, predictor.x_preprocessing
+    analysed = (x - preprocessing.baseline(given)) / preprocessing.scale[None, :]
     if not xp.iscomplexobj(analysed) or xp.iscomplexobj(weights):
         analysed = analysed.astype(weights.dtype)
     return analysed @ weights.conj()
 
 
-def _transform(fit: Fit, x: Array, given: Array) -> Array:
-    return _project(fit, x, given, fit._score_weights)
-
-
-def _predict(fit: Fit, x: Array, given: Array) -> Array:
-    departure = _project(fit, x, given, fit._basis) @ fit._loadings.T
-    prediction = (
-        fit._y_preprocessing.baseline(given) + departure * fit._y_preprocessing.scale[None, :]
-    )
-    return prediction.astype(departure.dtype)
+def _predict(predictor: Predictor, x: Array, given: Array) -> Array:
+    departure, y = _project(predictor, x, given) @ predictor.loadings.T, predictor.y_preprocessing
+    return (y.baseline(given) + departure * y.scale[None, :]).astype(departure.dtype)

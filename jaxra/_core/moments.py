@@ -15,12 +15,13 @@ from jaxra._core.estimation import Estimation
 from jaxra._core.observations import Observations, blocks_to_scale, combine
 from jaxra._core.scatter import Scatter, checked_pieces
 from jaxra._engine import entry, memory, program, xp
+from jaxra._engine.deferred import Deferring, original
 from jaxra._engine.trees import Shape, all_finite, map_batch, nan_unless, record
 from jaxra._linalg.basics import adjoint
 
 
 @record
-class Moments:
+class Moments(Deferring):
     """The second moments of predictors x and responses y, which every method takes.
 
     They are held as a factor F with S = F Fᴴ, whose condition number is the square root of S's.
@@ -116,7 +117,7 @@ class Moments:
 
     @property
     def batch_shape(self) -> Shape:
-        return self.x.batch_shape
+        return original(self).x.batch_shape
 
     @property
     def dof(self) -> Array | None:
@@ -128,16 +129,19 @@ class Moments:
         return self.estimation and self.estimation.dof
 
     @property
+    @entry
     def sxx(self) -> Array:
         """E[x xᴴ], of shape (..., x variables, x variables)."""
         return _product(self.x.factor, self.x.factor)
 
     @property
+    @entry
     def syx(self) -> Array:
         """E[y xᴴ], of shape (..., y variables, x variables)."""
         return _product(responses(self, "syx").factor, self.x.factor)
 
     @property
+    @entry
     def syy(self) -> Array:
         """E[y yᴴ], of shape (..., y variables, y variables)."""
         factor = responses(self, "syy").factor
@@ -195,12 +199,12 @@ class Moments:
         )
 
     def __repr__(self) -> str:
-        if not hasattr(self.x.factor, "shape"):  # JAX also fills pytrees with placeholders.
-            return f"Moments(x={self.x}, y={self.y})"
+        x, y = original(self).x, original(self).y
+        if not hasattr(x.factor, "shape"):  # JAX also fills pytrees with placeholders.
+            return f"Moments(x={x}, y={y})"
         return (
-            f"Moments(x variables: {self.x.n_variables}, "
-            f"y variables: {self.y.n_variables if self.y else 0}, "
-            f"batch: {self.batch_shape}, {self.x.factor.dtype})"
+            f"Moments(x variables: {x.n_variables}, y variables: {y.n_variables if y else 0}, "
+            f"batch: {self.batch_shape}, {x.factor.dtype})"
         )
 
 
@@ -223,7 +227,6 @@ def checked_rank(name: str, rank: Any, block: Block) -> int:
     return checks.count_at_most(name, rank, block.n_variables, "the number of variables")
 
 
-@entry
 @program()
 def _product(a: Array, b: Array) -> Array:
     remedy = "The methods do not need it. For a part, build Moments of fewer variables."

@@ -18,7 +18,7 @@ from jaxra._core.tables import (
     require_same_rows,
     squarable,
 )
-from jaxra._engine import host_entry, ops, program, xp
+from jaxra._engine import host_entry, memory, ops, program, xp
 from jaxra._engine.trees import all_finite, is_transformed, map_batch, nan_unless, record
 from jaxra._linalg.basics import is_moderate
 from jaxra._linalg.roots import shrink
@@ -26,6 +26,9 @@ from jaxra._linalg.tall import is_long
 
 T = TypeVar("T")
 Blocks = tuple[Block, Block | None]
+
+NARROW = 128  # variables, whose QR takes about as long as centring a copy
+LARGE_BYTES, TALL = 2**28, 100  # A copy this large is avoided, with this many samples a variable.
 
 
 class Rows(NamedTuple):
@@ -137,9 +140,15 @@ class Observations:
     def _is_long_on_host(self) -> bool:
         """Such tables go to the device a stretch at a time, so that none is ever copied whole."""
         tables = self.tables.values()
-        return all(
-            isinstance(table, np.ndarray) and table.ndim == 2 for table in tables
-        ) and is_long(self.n_rows, sum(table.shape[1] for table in tables))
+        return (
+            all(isinstance(table, np.ndarray) and table.ndim == 2 for table in tables)
+            and is_long(self.n_rows, self._width)
+            and worth_shrinking(self.n_rows, self._width)
+        )
+
+    @property
+    def _width(self) -> int:
+        return sum(table.shape[-1] for table in self.tables.values())
 
     @program()
     def blocks_of(self, rows: Rows) -> Blocks:
@@ -159,6 +168,13 @@ class Observations:
             return combine(chosen, self.standardize, self.may_shrink)
 
         return map_batch(blocks, [rows], [rows.index.shape[:-1]])
+
+
+def worth_shrinking(samples: int, variables: int) -> bool:
+    """A QR makes the factor square. For many variables it costs more than a few components do."""
+    size = 8 * samples * variables
+    is_large = size > memory.capacity() / 8 or (size > LARGE_BYTES and samples > TALL * variables)
+    return samples > variables and (variables <= NARROW or is_large)
 
 
 def blocks_to_scale(standardize: bool | str, has_y: bool) -> str:
@@ -193,7 +209,7 @@ def _read(
 def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blocks:
     """Take off the conditions, standardise, and shrink a factor with more columns than rows."""
     rows = sum(block.n_variables for name, block in blocks.items() if name != "given")
-    shrinks = may_shrink and blocks["x"].factor.shape[-1] > rows
+    shrinks = may_shrink and worth_shrinking(blocks["x"].factor.shape[-1], rows)
     alike = len({block.batch_shape for block in blocks.values()}) == 1
     if alike and not (shrinks or standardize or "given" in blocks):
         return blocks["x"], blocks.get("y")

@@ -84,7 +84,9 @@ class Preprocessing(NamedTuple):
         return cls(zeros, xp.ones_like(zeros.real), zeros[..., :0], factor[..., :0])
 
     def baseline(self, given: Array) -> Array:
-        """What is expected of each row from the conditions alone."""
+        """What is expected of each row from the conditions alone. With none, one row serves all."""
+        if not given.shape[1]:
+            return self.mean[None, :]
         departure = given - self.given_mean[None, :]
         return self.mean[None, :] + departure @ self.given_slopes.T
 

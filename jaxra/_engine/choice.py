@@ -14,10 +14,11 @@ from jax.extend.core import take_current_trace
 
 from jaxra._engine import batched, memory, threefry
 from jaxra._engine.current import CURRENT, JAX, NUMPY, Engine, on_numpy
+from jaxra._engine.deferred import Deferring, converted, map_known, original
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Views = dict[int, tuple]  # By its id, each of NumPy's views and the JAX array that it shows.
+Views = dict[int, np.ndarray]  # NumPy's views of JAX arrays, by their ids.
 
 NAMES = ("auto", "numpy", "jax")
 
@@ -102,7 +103,7 @@ def _entry(
         with _running_on(engine):
             result = function(*args, **options)
         if on_host or (outer is NUMPY and engine is JAX):
-            return jax.tree.map(np.array, result)
+            return map_known(np.array, result)
         return _delivered(result, views) if outer is None and engine is NUMPY else result
 
     _ENTRIES.add(call)
@@ -119,19 +120,33 @@ def _running_on(engine: Engine) -> Iterator[None]:
         CURRENT.reset(token)
 
 
-def user_function(function: Callable[..., T], **options: Any) -> Callable[..., T]:
+def resumed(function: Callable[P, T]) -> Callable[P, T]:
+    """For work that a call puts off. It runs as it would have, wherever it is asked for."""
+    engine, is_wide = CURRENT.get(), jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def call(*args: P.args, **options: P.kwargs) -> T:
+        with _between_calls(), _running_on(engine or JAX), jax.enable_x64(is_wide):
+            return function(*args, **options)
+
+    return call
+
+
+def user_function(
+    function: Callable[..., Any], part: Callable = lambda result: result, /, **options: Any
+) -> Callable[..., Any]:
     """A user's function, to be called from the numerics as if from the user's own code.
 
     It gets JAX arrays, so NumPy's batches come to it an element at a time. jaxra's own functions
-    need none of that. They are known by identity, since a wrapper copies their names.
+    need none of that. They are known by identity, since a wrapper copies their names. `part` picks
+    what is wanted of the result.
     """
     is_entry = any(function is each for each in _ENTRIES)
     if is_entry or _is_ours(getattr(function, "__self__", None)):
-        return functools.partial(function, **options)
+        return lambda *args: part(function(*args, **options))
 
-    def call(*args: Any) -> T:
+    def call(*args: Any) -> Any:
         with _between_calls():
-            return function(*args, **options)
+            return part(function(*args, **options))
 
     def handed(leaf: Any) -> Any:
         """A data frame or a masked array is the user's own, and goes back as it came."""
@@ -139,7 +154,7 @@ def user_function(function: Callable[..., T], **options: Any) -> Callable[..., T
         is_plain = is_plain and leaf.dtype.isnative and leaf.dtype.kind in "biufc"
         return _delivered(leaf, {}) if is_plain else leaf
 
-    def from_numpy(*args: Any) -> T:
+    def from_numpy(*args: Any) -> Any:
         return _viewed(call(*jax.tree.map(handed, args)), {})
 
     return batched.looped(from_numpy) if on_numpy() else call
@@ -177,17 +192,30 @@ def _viewed(value: Any, views: Views) -> Any:
         if not isinstance(leaf, jax.Array) or threefry.is_key(leaf):
             return leaf
         found = np.asarray(leaf)
-        views[id(found)] = found, leaf
+        views[id(found)] = found
         return found
 
+    if (on_host := original(value)) is not value:
+        return on_host
     # The user's own containers are read where they are checked.
-    return jax.tree.map(view, value) if _is_ours(value) else view(value)
+    return map_known(view, value) if _is_ours(value) else view(value)
 
 
 def _delivered(result: T, views: Views) -> T:
-    """As JAX arrays. JAX may keep the memory that it is given, so that must be a copy."""
+    """As JAX arrays. JAX may keep the memory that it is given, so no user may hold that.
 
-    def owned(leaf: Any) -> Any:
-        return views[id(leaf)][1] if id(leaf) in views else memory.aligned_copy(np.asarray(leaf))
+    `Moments` and a `Fit` mostly go on to another call, so their fields are converted when read.
+    """
 
-    return jax.device_put(jax.tree.map(owned, result))
+    def owned(leaf: Any) -> np.ndarray:
+        leaf = np.asarray(leaf)
+        is_safe = id(leaf) in views or memory.is_own(leaf)
+        return leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=not is_safe)
+
+    held = map_known(owned, result)
+    return converted(_on_device, held) if isinstance(held, Deferring) else _on_device(held)
+
+
+def _on_device(tree: T) -> T:
+    with jax.enable_x64(True):  # The types are settled, and the mode may have changed since.
+        return jax.device_put(tree)

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -29,6 +29,8 @@ random = jax.random
 
 # How many to take through a chain of steps at a time, so as to stay in the cache.
 BLOCK_ENTRIES = sys.maxsize
+# A problem with a side shorter than this is solved at no cost to speak of, whatever the route.
+NEGLIGIBLE_SIDE = 128
 UNROLLED = 8  # Along an axis this short, arithmetic that is written out beats a library's.
 
 
@@ -71,6 +73,40 @@ def key(key: Any) -> Array:
 def squares(a: Array, axis: int) -> Array:
     """The sum of the squared moduli."""
     return (a.real**2 + a.imag**2 if jnp.iscomplexobj(a) else a**2).sum(axis)
+
+
+def column_sums(table: Array) -> Array:
+    return table.sum(0)
+
+
+def shifted(table: Array, shift: Array, scale: Any, *, overwrite: bool = False) -> Array:
+    """Each row less `shift`, times `scale`. To `overwrite` is to give up the table's memory."""
+    return (table - shift[None, :]) * scale
+
+
+def room(rows: int, columns: int, dtype: Any) -> Array:
+    """A matrix to `extend`, up to that many columns. Any that it has beyond those put are zero."""
+    return jnp.zeros((rows, columns), dtype)
+
+
+def extend(a: Array, start: Any, columns: Array) -> Array:
+    """With these after the `start` columns that it holds. Only the result may be extended again."""
+    return lax.dynamic_update_slice_in_dim(a, columns, start, 1)
+
+
+def thin_product(a: Array, b: Array) -> Array:
+    """a @ b, for a b of few columns."""
+    return a @ b
+
+
+def joined(parts: Iterable[T], length: int, axis: int = 0) -> T:
+    """Trees, concatenated along an axis to that length."""
+    return jax.tree.map(lambda *each: jnp.concatenate(each, axis), *parts)
+
+
+def one_at_a_time(function: Callable[P, T]) -> Callable[P, T]:
+    """For a function whose loop extends a matrix by more in some batch elements than in others."""
+    return function
 
 
 def take(a: Any, index: Any, axis: int = 0) -> Array:

@@ -21,17 +21,33 @@ def capacity() -> float:
     )
 
 
+class Allocation(np.ndarray):
+    """Marks the memory that `aligned` gives out."""
+
+
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """An empty array that JAX can use on a CPU without copying it."""
-    size = math.prod(shape) * dtype.itemsize
-    spare = np.empty(size + ALIGNMENT, np.uint8)
-    return spare[-spare.ctypes.data % ALIGNMENT :][:size].view(dtype).reshape(shape)
+    """An empty array that no user holds, and that JAX can use on a CPU without copying it."""
+    spare = Allocation(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, spare, -spare.ctypes.data % ALIGNMENT)
+
+
+def aligned_like(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The same, with its axes in memory as this array's are, so that a copy transposes nothing."""
+    order = np.argsort(-np.abs(array.strides), stable=True)
+    return aligned(tuple(shape[axis] for axis in order), array.dtype).transpose(np.argsort(order))
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:
     copy = aligned(array.shape, array.dtype)
     copy[...] = array
     return copy
+
+
+def is_own(array: Any) -> bool:
+    """Whether it is a view of memory from `aligned`."""
+    while type(array) is np.ndarray:
+        array = array.base
+    return type(array) is Allocation
 
 
 def size_of(tree: Any) -> int:

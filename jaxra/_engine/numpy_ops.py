@@ -4,21 +4,33 @@ Control flow is Python's. Where a batch disagrees, both ways run and each elemen
 """
 
 import functools
+import itertools
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxra._engine import lapack, threefry
-from jaxra._engine.batched import Batched, batch_of, elementwise, looped, spread, vmap
+from jaxra._engine import lapack, memory, threefry
+from jaxra._engine.batched import (
+    DEPTH,
+    LARGE,
+    NARROW,
+    Batched,
+    batch_of,
+    elementwise,
+    looped,
+    spread,
+    vmap,
+)
 
 lu_solver, solve_triangular = lapack.lu_solver, lapack.solve_triangular
 svd, svdvals, svd_by_qr = lapack.svd, lapack.svdvals, lapack.svd_by_qr
 key, random = threefry.packed, threefry
 
-BLOCK_ENTRIES = 2**18
+BLOCK_ENTRIES, CACHED_ENTRIES = 2**18, 2**15
+NEGLIGIBLE_SIDE = 0  # Each call costs time, and the full route makes many.
 UNROLLED = 0  # Nothing is fused, so each step that is written out would be another call.
 
 
@@ -27,6 +39,7 @@ def _same(value: Any) -> Any:
 
 
 stop_gradient = detached = _same
+one_at_a_time = looped
 
 
 def optimization_barrier(a: Any) -> Any:
@@ -102,13 +115,31 @@ def map(function: Callable, inputs: Any, *, batch_size: int | None = None) -> An
     if batch_size is None:
         return scan(lambda _, each: (None, function(each)), None, inputs)[1]
     leaves, structure = jax.tree.flatten(inputs)
-    parts = [
-        vmap(function)(
-            jax.tree.unflatten(structure, [leaf[start : start + batch_size] for leaf in leaves])
-        )
-        for start in range(0, len(leaves[0]), batch_size)
+    length = len(leaves[0])
+    parts = (
+        vmap(function)(jax.tree.unflatten(structure, [leaf[k : k + batch_size] for leaf in leaves]))
+        for k in range(0, length, batch_size)
+    )
+    return joined(parts, length)
+
+
+def joined(parts: Iterable[Any], length: int, axis: int = 0) -> Any:
+    """Each part goes to its place while it is in the cache, and is then dropped."""
+    first = next(parts := iter(parts))
+    leaves, structure = jax.tree.flatten(first)
+    if leaves[0].shape[axis] == length:
+        return first
+    if DEPTH.get():
+        return jax.tree.map(lambda *each: np.concatenate(each, axis), first, *parts)
+    wholes = [
+        memory.aligned_like(a, (*a.shape[:axis], length, *a.shape[axis + 1 :])) for a in leaves
     ]
-    return jax.tree.map(lambda *each: np.concatenate(each), *parts)
+    start = 0
+    for part in itertools.chain([first], parts):
+        for whole, leaf in zip(wholes, jax.tree.leaves(part), strict=True):
+            whole.swapaxes(0, axis)[start : start + leaf.shape[axis]] = leaf.swapaxes(0, axis)
+        start += leaf.shape[axis]
+    return jax.tree.unflatten(structure, wholes)
 
 
 def _located(index: Any, batch: tuple[int, ...]) -> tuple:
@@ -163,8 +194,50 @@ def squares(a: Any, axis: int) -> Any:
     if type(a) is Batched:
         return Batched(squares(a.value, axis % a.ndim - a.ndim), a.depth)
     rows = a.swapaxes(axis, -1) if a.ndim < 3 else np.moveaxis(a, axis, -1)
+    if rows.strides[-1] == rows.itemsize and (rows.shape[-1] > NARROW or rows.size < LARGE):
+        return np.vecdot(rows, rows).real
     parts = (rows.real, rows.imag) if a.dtype.kind == "c" else (rows,)
     return functools.reduce(np.add, (np.einsum("...i,...i->...", part, part) for part in parts))
+
+
+def column_sums(table: Any) -> Any:
+    """A product, which BLAS shares among the cores."""
+    return np.ones(len(table), table.dtype) @ table
+
+
+def shifted(table: Any, shift: Any, scale: Any, *, overwrite: bool = False) -> Any:
+    """In the table's own layout, and a cache's worth at a time."""
+    if Batched in (type(table), type(shift)) or table.size < CACHED_ENTRIES:
+        return (table - shift[None, :]) * scale
+    out = table if overwrite else memory.aligned_like(table, table.shape)
+    arrays = table, np.broadcast_to(shift, table.shape), out
+    source, shifts, target = (a if out.flags.c_contiguous else a.T for a in arrays)
+    length = max(1, CACHED_ENTRIES // source.shape[1])
+    for start in range(0, len(source), length):
+        rows = slice(start, start + length)
+        np.subtract(source[rows], shifts[rows], out=target[rows])
+        if scale != 1:
+            target[rows] *= scale
+    return out
+
+
+def room(rows: int, columns: int, dtype: Any) -> np.ndarray:
+    """The start of memory in which each column is in one piece."""
+    return np.empty((columns, rows), dtype)[:0].T
+
+
+def extend(a: Any, start: int, columns: Any) -> Any:
+    if Batched in (type(a), type(columns)):
+        return np.concatenate([a.T, columns.T]).T
+    a.base[start : start + columns.shape[1]] = columns.T
+    return a.base[: start + columns.shape[1]].T
+
+
+def thin_product(a: Any, b: Any) -> Any:
+    """With each column in one piece. NumPy is slow along rows as short as these."""
+    if type(a) is np.ndarray is type(b) and a.shape[1] > 32 * b.shape[1]:
+        return np.asfortranarray(a @ b)  # BLAS is faster this way round, and the copy is small.
+    return (b.T @ a.T).T
 
 
 def complex(real: Any, imaginary: Any) -> Any:

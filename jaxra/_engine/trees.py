@@ -14,6 +14,7 @@ from jax import Array
 from jaxra._engine import on_numpy, ops, xp
 from jaxra._engine.batched import Batched
 from jaxra._engine.choice import in_transformation
+from jaxra._engine.deferred import Deferring, Slot
 
 T = TypeVar("T")
 Shape = tuple[int, ...]
@@ -42,6 +43,8 @@ def record(cls: type[T]) -> type[T]:
         vars(self).update(zip(names + options, (*children, *chosen), strict=True))
         return self
 
+    for name in names if issubclass(cls, Deferring) else ():
+        setattr(cls, name, Slot(name))
     jax.tree_util.register_pytree_with_keys(cls, flatten_with_keys, unflatten, flatten)
     return cls
 

@@ -161,17 +161,22 @@ def analyze(
         raise ValueError(f"The options {list(own)} make a batch of fits. Pass one value for each.")
     _require_meaning(study, fit)
     # What only some methods report, such as sparse PCA's penalties, has no labels to take.
-    fit = Fit(**{field.name: getattr(fit, field.name) for field in dataclasses.fields(Fit)})
+    if type(fit) is not Fit:
+        fit = Fit(**{field.name: getattr(fit, field.name) for field in dataclasses.fields(Fit)})
     frequencies = None if estimator is None else np.asarray(moments.frequencies)
-    return Analysis(fit, dataclasses.replace(study, model=study.model.trained()), frequencies)
+    if (trained := study.model.trained()) is not study.model:
+        study = dataclasses.replace(study, model=trained)
+    return Analysis(fit, study, frequencies)
 
 
 def _require_meaning(study: Study, fit: Fit) -> None:
     """Refuse a fit that would come out the same for any noise."""
     data, model, moments = study.data, study.model, study.moments
-    if data.y is None:
-        return
     inverts_y = "y" in model.kind.inverts
+    if data.y is None or (study.estimator is None and not inverts_y):
+        return
+    if study.estimator is None and sum(data.widths.values()) < data.n_samples:
+        return
     used = np.asarray(fit.x_rank if model.alpha == 0 or model.kind.inverts else fit.rank)
     if inverts_y:
         y = moments.truncated(y_rank=model.y_rank).y
@@ -183,7 +188,7 @@ def _require_meaning(study: Study, fit: Fit) -> None:
                 f"{used.max()} directions would explain any noise. Use a shorter segment_length, "
                 "bands=, fewer components, or a lower x_rank."
             )
-    elif inverts_y and used > (room := data.degrees_of_freedom):
+    elif used > (room := data.degrees_of_freedom):
         raise ValueError(
             f"x and y have {used} directions between them, in samples that have room for {room}. "
             "So canonical correlations of 1 follow for any data, with arbitrary axes. Keep the "

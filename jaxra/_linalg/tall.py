@@ -36,13 +36,21 @@ SLACK = 16  # The basis may be this many times, squared, less orthogonal than ro
 
 @record
 class Product:
-    """A long matrix times a small one, left unmultiplied for callers that want a few columns."""
+    """Two matrices, left unmultiplied for callers that want a few columns."""
 
-    left: Array
-    right: Array
+    left: Matrix
+    right: Matrix
 
     def __len__(self) -> int:
         return len(self.left)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.left.shape[-2], self.right.shape[-1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.left.dtype
 
     def __matmul__(self, other: Array) -> Array:
         return self.left @ (self.right @ other)
@@ -66,6 +74,18 @@ def formed(matrix: Matrix) -> Array:
     return matrix.left @ matrix.right if isinstance(matrix, Product) else matrix
 
 
+def apply(matrix: Matrix, few: Array) -> Array:
+    """matrix @ few, for few columns."""
+    if isinstance(matrix, Product):
+        return apply(matrix.left, apply(matrix.right, few))
+    return ops.thin_product(matrix, few)
+
+
+def apply_adjoint(matrix: Matrix, few: Array) -> Array:
+    """The same for its adjoint, without the copy that conjugating it would make."""
+    return apply(matrix.mT, few.conj()).conj()
+
+
 def as_product(matrix: Array) -> Product:
     return Product(matrix, xp.eye(matrix.shape[1], dtype=matrix.dtype))
 
@@ -77,8 +97,11 @@ class QR(NamedTuple):
 
 def tall_qr(a: Array) -> QR:
     """Each column is reproduced to its own rounding error. In a `Product`, zero rows stay zero."""
-    if not _suits_cholesky(a):
-        return _tsqr(a)
+    return cholesky_qr(a) if _suits_cholesky(a) else _tsqr(a)
+
+
+def cholesky_qr(a: Array) -> QR:
+    """The same by products, for any length. Householder's method takes over where they fail."""
 
     def read(turn: Array | None) -> tuple[Array, Array]:
         columns = a if turn is None else a @ turn
@@ -104,6 +127,11 @@ def streamed_r(stretches: Callable[[], Iterable[np.ndarray]]) -> np.ndarray:
 
 def triangular_r(a: Array) -> Array:
     return _tsqr(a, wants_q=False).r
+
+
+def inverse_root(gram: Array) -> tuple[Array, Array]:
+    """r⁻¹, for gram = rᴴr. Also whether that lost over a third of the digits."""
+    return _first_factor(gram, None)[1:]
 
 
 def is_long(rows: int, columns: int) -> bool:

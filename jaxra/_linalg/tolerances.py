@@ -27,6 +27,10 @@ class Tolerance(NamedTuple):
 TIED_VALUES = Tolerance(1 / 2)
 # Below this ratio to the largest, an error of ε times the largest costs a third of the digits.
 GRADED = Tolerance(0.3)
+# The least ratio of eigenvalues that a Gram matrix gives with three quarters of the digits.
+SQUARABLE = Tolerance(1 / 4)
+# The least share of the first cross-covariance that PLS2's kernel algorithm may deflate it to.
+DEFLATED = Tolerance(0.4)
 # What rounding leaves of a column that lies in the span of others, as a share of its length.
 IN_SPAN = Tolerance(3 / 4)
 # The same for its squared length, taken from a Gram matrix, which has summed many products.

@@ -191,14 +191,16 @@ def _row_wise_svd(
     )
 
 
+def noise_floor(variables: int, columns: int) -> float:
+    """The singular value that the rows' errors can reach, with each row in units of its own."""
+    # They add up: along every direction if they are independent, and along one if the rows are
+    # copies.
+    return max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
+
+
 def _floor(factor: Array, largest: Array) -> Array:
-    """The singular value that rounding can reach, with each row in units of its error."""
-    variables, columns = factor.shape
-    # The rows' errors add up: along every direction if they are independent, and along one if
-    # the rows are copies.
-    floor = max(MARGIN * (1 + max(1, variables / columns) ** 0.5) / 2, variables**0.5 / 4)
-    # The SVD has errors of its own, which rows that repeat take to over half of this.
-    return xp.maximum(floor, 3 * arithmetic_error(factor) * largest)
+    """With the SVD's own errors, which rows that repeat take to over half of this."""
+    return xp.maximum(noise_floor(*factor.shape), 3 * arithmetic_error(factor) * largest)
 
 
 def _significant_span(scaled: Array) -> tuple[Array, Array, Array]:

@@ -1,5 +1,8 @@
 """Canonical correlation analysis."""
 
+from jax import Array
+
+from jaxra._core.block import Block
 from jaxra._core.estimation import REGULARIZE, exceeds, require_estimates
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, responses
@@ -8,8 +11,11 @@ from jaxra._engine.trees import nan_unless
 from jaxra._linalg.basics import adjoint
 from jaxra._methods.components import assemble, checked_count
 from jaxra._methods.problem import Problem
-from jaxra._methods.ridge import unregularized
+from jaxra._methods.products import Candidate, paired
+from jaxra._methods.ridge import ridge_terms, unregularized
+from jaxra._methods.shortcuts import attempt, has_room_for
 from jaxra._methods.simultaneous import simultaneous
+from jaxra._methods.sphering import by_cholesky
 
 
 @entry
@@ -21,11 +27,23 @@ def cca(moments: Moments, n_components: int) -> Fit:
     """
     n_y = responses(moments, "cca").n_variables
     count = checked_count(n_components, moments.x.n_variables, n_y)
-    problem = Problem.of(moments)
-    ranks = problem.x_svd.rank + problem.y_svd.rank
-    remedies = "lower the ranks with moments.truncated", REGULARIZE
-    require_estimates(moments.estimation, ranks, "cca", "both blocks' ranks together", *remedies)
-    return problem.reviewed(_cca(problem, count), inverts_y=True)
+
+    def in_full(moments: Moments) -> Fit:
+        problem = Problem.of(moments)
+        ranks = problem.x_svd.rank + problem.y_svd.rank
+        remedies = "lower the ranks with moments.truncated", REGULARIZE
+        require_estimates(
+            moments.estimation, ranks, "cca", "both blocks' ranks together", *remedies
+        )
+        return problem.reviewed(_cca(problem, count), inverts_y=True)
+
+    is_narrow = has_room_for(moments, moments.x.n_variables + n_y)
+    return attempt([_by_products] * is_narrow, moments, count, in_full)
+
+
+def _by_products(x: Block, y: Block, alpha: Array, count: int) -> Candidate:
+    a, b = ridge_terms(x, alpha, relative=False)
+    return paired(x, y, by_cholesky(x, a, b), by_cholesky(y, a, b), count)
 
 
 @program(1)

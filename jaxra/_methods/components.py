@@ -8,7 +8,15 @@ from jaxra._core import checks
 from jaxra._core.block import Block
 from jaxra._core.fit import Fit
 from jaxra._engine import ops, xp
-from jaxra._linalg.basics import abs2, pad_columns, reciprocal, root, sum_of_squares, unit_columns
+from jaxra._linalg.basics import (
+    abs2,
+    norm,
+    pad_columns,
+    reciprocal,
+    root,
+    sum_of_squares,
+    unit_columns,
+)
 from jaxra._linalg.qr import orthonormalize
 
 
@@ -59,40 +67,66 @@ def checked_count(
     return checks.count_at_most("n_components", n_components, limit, meaning, remedy)
 
 
+class Loadings(NamedTuple):
+    """Each block's covariances with the unit latent variables, and with the orthonormal ones."""
+
+    weights: Array
+    basis: Array
+    x_patterns: Array
+    y_patterns: Array
+    x: Array
+    y: Array
+    correlations: Array
+
+    @classmethod
+    def of(cls, x: Block, y: Block, found: Components) -> "Loadings":
+        unit, weights, orthonormal, basis = Latent.of(x, found)
+        both = xp.concatenate([unit, orthonormal], axis=1)  # Each factor is then read once.
+        x_patterns, on_x = xp.split(x.factor @ both, 2, axis=1)
+        y_patterns, on_y = (x_patterns, on_x) if y is x else xp.split(y.factor @ both, 2, axis=1)
+        covariances = (found.y_latent.conj() * unit).sum(0).real
+        correlations = covariances * reciprocal(root(sum_of_squares(found.y_latent, 0)))
+        return cls(weights, basis, x_patterns, y_patterns, on_x, on_y, correlations)
+
+
 def assemble(
     x: Block, y: Block, found: Components, count: int, x_rank: Array, stability_ratio: Array
 ) -> Fit:
     """Complete the components, padding them with zeros up to `count`."""
-    x_latent, weights, orthonormal, basis = Latent.of(x, found)
-    both = xp.concatenate([x_latent, orthonormal], axis=1)  # A wide factor is then read once.
-    x_patterns, x_loadings = xp.split(x.factor @ both, 2, axis=1)
-    loadings, phase = y.factor @ orthonormal, sign_rule(x_patterns)[None, :]
-    x_parts = sum_of_squares(x_loadings, 0) * reciprocal(x.variance.sum())
-    y_parts = sum_of_squares(loadings, 0) * reciprocal(y.variance.sum())
-    covariances = (found.y_latent.conj() * x_latent).sum(0)
+    fields = described(x, y, found, Loadings.of(x, y, found), count)
+    return Fit(**fields, x_rank=x_rank, stability_ratio=stability_ratio)
+
+
+def described(x: Block, y: Block, found: Components, loadings: Loadings, count: int) -> dict:
+    """The fields of a `Fit` that do not take all of x's axes."""
+    phase = sign_rule(loadings.x_patterns)[None, :]
 
     def full(a: Array) -> Array:
-        return pad_columns(a, count)
+        return a if a.shape[-1] == count else pad_columns(a, count)
 
-    return Fit(
-        eigenvalues=full(found.eigenvalues),
-        x_weights=full(unit_columns(weights) * phase),
-        y_weights=full(unit_columns(found.y_weights) * phase),
-        x_patterns=full(x_patterns * phase),
-        y_patterns=full(y.factor @ x_latent * phase),
-        explained_x=xp.cumsum(full(x_parts)),
-        explained_y=xp.cumsum(full(y_parts)),
-        correlations=full(covariances.real * reciprocal(root(sum_of_squares(found.y_latent, 0)))),
-        rank=x_latent.any(0).sum(dtype=xp.int32),
-        x_rank=x_rank,
-        stability_ratio=stability_ratio,
-        converged=xp.array(True),
-        _score_weights=full(weights * phase),
-        _basis=basis,
-        _loadings=loadings,
-        _x_preprocessing=x.preprocessing,
-        _y_preprocessing=y.preprocessing,
-    )
+    def explained(block: Block, on_block: Array) -> Array:
+        return xp.cumsum(full(sum_of_squares(on_block, 0) * reciprocal(block.variance.sum())))
+
+    def direction(weights: Array) -> Array:
+        return full(weights * (phase * reciprocal(norm(weights, 0))[None, :]))
+
+    return {
+        "eigenvalues": full(found.eigenvalues),
+        "x_weights": direction(loadings.weights),
+        "y_weights": direction(found.y_weights),
+        "x_patterns": full(loadings.x_patterns * phase),
+        "y_patterns": full(loadings.y_patterns * phase),
+        "explained_x": explained(x, loadings.x),
+        "explained_y": explained(y, loadings.y),
+        "correlations": full(loadings.correlations),
+        "rank": found.x_latent.any(0).sum(dtype=xp.int32),
+        "converged": xp.array(True),
+        "_score_weights": full(loadings.weights * phase),
+        "_basis": loadings.basis,
+        "_loadings": loadings.y,
+        "_x_preprocessing": x.preprocessing,
+        "_y_preprocessing": y.preprocessing,
+    }
 
 
 def sign_rule(patterns: Array) -> Array:

@@ -83,13 +83,17 @@ class Ridge(NamedTuple):
         return solve_diagonal(self.apply, self.diagonal, rhs)
 
 
-def ridge_at(x: Block, svd: TruncatedSVD, alpha: Array, relative: bool) -> Ridge:
-    """P = αI + (1 − α) Sxx. If `relative`, I is multiplied by x's mean variance."""
+def ridge_terms(x: Block, alpha: Array, relative: bool) -> tuple[Array, Array]:
+    """a and b of P = αI + (1 − α) Sxx. If `relative`, I is multiplied by x's mean variance."""
     alpha = alpha.astype(x.variance.dtype)
     if not relative:
-        return Ridge(svd, alpha, 1 - alpha)
+        return alpha, 1 - alpha
     unit = ops.squares(x.factor, 1).sum() / x.n_variables
-    return Ridge(svd, alpha * xp.where(unit > 0, unit, 1), 1 - alpha)
+    return alpha * xp.where(unit > 0, unit, 1), 1 - alpha
+
+
+def ridge_at(x: Block, svd: TruncatedSVD, alpha: Array, relative: bool) -> Ridge:
+    return Ridge(svd, *ridge_terms(x, alpha, relative))
 
 
 def unregularized(svd: TruncatedSVD) -> Ridge:

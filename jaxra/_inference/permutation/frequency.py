@@ -20,7 +20,7 @@ from jaxra._core.block import Block, svd_of
 from jaxra._core.estimation import exceeds, require_estimates
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, responses
-from jaxra._engine import entry, ops, program, user_function, xp
+from jaxra._engine import entry, memory, ops, program, user_function, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import all_finite, describe, map_batch, nan_unless, record
 from jaxra._inference.permutation.schemes import Exchangeability, Scheme, p_value
@@ -141,9 +141,10 @@ def frequency_test(
 
     with Chunks((spectrum, rearranger), total, "surrogate", progress) as chunks:
         task = Task(lambda numbers: ops.stop_gradient(ops.vmap(one)(numbers)), (), ())
-        null = chunks.share(
-            task, total, chunk_length(chunk_size, 4 * factor.size * factor.itemsize)
-        )
+        # Moved or fitted anew, x is decomposed for each surrogate, and that takes several copies.
+        anew = [spectrum.x.factor] * (2 if name == "x" or method is not None else 0)
+        each = 4 * memory.size_of([factor, *anew])
+        null = chunks.share(task, total, chunk_length(chunk_size, each))
     return FrequencyTest(spectrum.frequencies, observed, *_conclude(observed, null, in_band))
 
 
@@ -178,7 +179,8 @@ def _statistic(
         return regression
     if not callable(method):
         raise ValueError("method must be a function, such as lambda m: jaxra.rda(m, 2).")
-    return lambda each: user_function(method)(each.truncated(x_rank)).explained_y[..., -1]
+    explained = user_function(method, lambda fit: fit.explained_y)
+    return lambda each: explained(each.truncated(x_rank))[..., -1]
 
 
 @program()

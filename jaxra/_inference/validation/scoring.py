@@ -83,17 +83,19 @@ def squared_errors(
     return xp.maximum(squares[None, :] - gained, 0)
 
 
-@program()
 def errors_of_fit(fit: Fit, held_out: HeldOut) -> Array:
     """For any method, as (..., 0 to all components)."""
+    return _errors_of(Predictor.of(fit), fit.eigenvalues.shape[-1], held_out)
 
-    def errors(fit: Fit, held_out: HeldOut) -> Array:
+
+@program(1)
+def _errors_of(predictor: Predictor, count: int, held_out: HeldOut) -> Array:
+    def errors(predictor: Predictor, held_out: HeldOut) -> Array:
         # Regression's basis goes on past its components, and counts with the last of them.
-        count, width = len(fit.eigenvalues), fit._basis.shape[1]
-        found = squared_errors(Predictor.of(fit), max(count, width), held_out)[:, 0]
+        found = squared_errors(predictor, max(count, predictor.basis.shape[1]), held_out)[:, 0]
         return xp.concatenate([found[:count], found[-1:]])
 
-    return map_batch(errors, (fit, held_out), (fit.batch_shape, held_out.batch_shape))
+    return map_batch(errors, (predictor, held_out), (predictor.batch_shape, held_out.batch_shape))
 
 
 class Fold(NamedTuple):

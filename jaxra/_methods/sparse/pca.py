@@ -14,6 +14,7 @@ from jaxra._core.block import svd_of
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, require_moments
 from jaxra._engine import compiled_if, entry, program, xp
+from jaxra._engine.deferred import fields_of
 from jaxra._engine.trees import all_finite, describe, map_batch, nan_unless, record
 from jaxra._linalg import tolerances
 from jaxra._linalg.basics import (
@@ -156,7 +157,7 @@ def _summarize(
     if moments.y is None:
         fit = dataclasses.replace(fit, y_weights=weights)
     return SparseFit(
-        **vars(fit),
+        **fields_of(fit),
         adjusted_variance=fit.eigenvalues * reciprocal(x.variance.sum()),
         n_nonzero=xp.count_nonzero(weights, axis=0),
         l1=pad_columns(2 * solution.thresholds, count),

@@ -8,6 +8,7 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._engine import entry, ops, program, xp
+from jaxra._engine.deferred import fields_of
 from jaxra._engine.trees import map_batch
 from jaxra._linalg.basics import abs2, adjoint, reciprocal, unit_columns
 from jaxra._linalg.qr import orthonormalize
@@ -103,7 +104,7 @@ def _orders(x_patterns: Array, y_patterns: Array) -> Array:
 def _reordered(fit: F, order: Array) -> F:
     moved: dict[str, Any] = {
         name: ops.take(value, order, -1)
-        for name, value in vars(fit).items()
+        for name, value in fields_of(fit).items()
         if name not in _SHARED and value.ndim
     }
     # Latent variables may be correlated, so what each adds depends on those before it.

@@ -104,17 +104,12 @@ def estimate(
         scale = xp.sqrt(2 / fs).astype(dtype)
         at_once = max(1, ops.BLOCK_ENTRIES // (len(segments.starts) * tapers.size))
         runs = (slice(k, k + at_once) for k in range(0, table.shape[1], at_once))
-        factors, noises = zip(
-            *(
-                _coefficients(table[:, k], rounding[k], scale, tapers, segments, bands, detrend)
-                for k in runs
-            ),
-            strict=True,
+        parts = (
+            _coefficients(table[:, k], rounding[k], scale, tapers, segments, bands, detrend)
+            for k in runs
         )
-        noise = xp.concatenate(noises)
-        found = ops.vmap(lambda each: Block.from_measured(each, lambda _: noise))(
-            xp.concatenate(factors, axis=1)
-        )
+        factor, [noise] = ops.joined(parts, table.shape[1], axis=1)
+        found = ops.vmap(lambda each: Block.from_measured(each, lambda _: noise))(factor)
         level = table.mean(0, dtype=xp.promote_types(table.dtype, dtype))
         preprocessing = found.preprocessing._replace(
             level=xp.broadcast_to(level, found.noise.shape)
@@ -172,22 +167,22 @@ def _coefficients(
     # The barriers keep XLA from fusing a slow copy into everything that reads it.
     pieces = ops.vmap(cut, (None, 0), 1)(ops.optimization_barrier(series), segments.starts)
     detrended = xp.asarray(_detrended(ops.optimization_barrier(pieces), detrend), tapers.dtype)
-    transform = xp.fft.rfft(detrended[:, :, None, :] * tapers[None, None, :, :])
-
-    variables, n_segments, n_tapers, _ = transform.shape
-    sizes = bands.sizes[:, None].astype(tapers.dtype)
-    weights = (xp.arange(bands.bins.shape[1])[None, :] < sizes) / xp.sqrt(
-        n_segments * n_tapers * sizes
-    )
-    by_bin = ops.optimization_barrier(transform.reshape(-1, transform.shape[-1]).T)
-    chosen = (by_bin[bands.bins] * (scale * weights)[:, :, None]).mT
+    (variables, n_segments, _), width = detrended.shape, bands.bins.shape[1]
+    scaled = tapers * (scale * (n_segments * len(tapers)) ** -0.5)
+    transform = xp.fft.rfft(detrended[:, :, None, :] * scaled[None, None, :, :])
+    chosen = ops.optimization_barrier(transform.reshape(-1, transform.shape[-1]).T)
+    is_whole = bands.bins.shape == (len(chosen), 1) and ops.surely(xp.diff(bands.bins[:, 0]) == 1)
+    chosen = chosen[:, None] if is_whole else chosen[bands.bins]
+    if width > 1:
+        sizes = bands.sizes[:, None].astype(tapers.dtype)
+        chosen = chosen * ((xp.arange(width)[None, :] < sizes) / xp.sqrt(sizes))[:, :, None]
 
     def size(a: Array) -> Array:
         return norm(ops.stop_gradient(a).reshape(variables, -1), 1) / a[0].size ** 0.5
 
     # Rounding, in the data and in the transform, is white: strong frequencies share it with weak.
     noise = rounding * size(series) + 2 * epsilon(tapers) * size(detrended)
-    return chosen.reshape(len(sizes), variables, -1), scale * noise.astype(tapers.dtype)
+    return chosen.mT.reshape(len(chosen), variables, -1), scale * noise.astype(tapers.dtype)[None]
 
 
 def _detrended(pieces: Array, detrend: str | bool) -> Array:

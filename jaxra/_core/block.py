@@ -90,8 +90,8 @@ class Block(NamedTuple):
         table = kept(xp.asarray(table, xp.promote_types(table.dtype, dtype)))
         samples = len(table) if used is None else used.sum(dtype=table.real.dtype)
         scale = (samples - 1) ** -0.5
-        # The mean of √n rows is within a standard deviation of the whole one.
-        some = table[:: math.isqrt(len(table))] if used is None else table
+        # The mean of 4 √n rows is well within a standard deviation of the whole one.
+        some = table[:: max(1, math.isqrt(len(table)) // 4)] if used is None else table
         count = len(some) if used is None else samples
         mean = ops.column_sums(some) / count if center else xp.zeros_like(table[0])
         table = kept(ops.shifted(table, mean, 1))

@@ -85,7 +85,7 @@ def numbers(
         )
     if real and np.iscomplexobj(array):
         raise ValueError(f"{name} must be real, but has type {array.dtype}.")
-    if _may_have_gaps(array):
+    if may_have_gaps(array):
         values = np.asarray(known(array))
         finite = np.isfinite(values)
         if (index := first_failure(finite)) is not None:
@@ -98,7 +98,7 @@ def numbers(
     return array if traced or borrow else ops.detached(array)
 
 
-def _may_have_gaps(array: Any) -> bool:
+def may_have_gaps(array: Any) -> bool:
     """False if all values are finite, or are not known. A large array is read where it lies."""
     values = ops.stop_gradient(array) if is_traced(array) else array
     if is_traced(values):
@@ -114,7 +114,7 @@ def _may_have_gaps(array: Any) -> bool:
 
 def _from_host(name: str, value: Any, remedy: str) -> np.ndarray:
     try:
-        masked = np.ma.asarray(value if isinstance(value, list | tuple) else np.asanyarray(value))
+        masked = np.ma.asarray(value) if isinstance(value, list | tuple) else np.asanyarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from error
     if (index := first_failure(~np.ma.getmask(masked))) is not None:
@@ -122,7 +122,7 @@ def _from_host(name: str, value: Any, remedy: str) -> np.ndarray:
             f"{name} has {np.ma.count_masked(masked)} masked values, the first at index "
             f"{list(index)}. {remedy}"
         )
-    array = np.asarray(masked.data)
+    array = np.asarray(masked)
     # A table of mixed column types arrives as objects, and a NetCDF file may be big-endian.
     if array.dtype == object:
         array = np.array(array.tolist())

@@ -193,8 +193,12 @@ def _stretches(tables: list[np.ndarray], origin: np.ndarray, ones: bool) -> Iter
     n_rows = len(tables[0])
     count = max(1, n_rows // max(4 * width, STRETCH_ENTRIES // width))
     length = max(width, math.ceil(n_rows / count))
+    is_by_columns = tables[0].strides[0] < tables[0].strides[1]  # as in a data frame
     for start in range(0, n_rows, length):
-        stretch = memory.aligned((length, width), origin.dtype)
+        stretch = memory.aligned(
+            (width, length) if is_by_columns else (length, width), origin.dtype
+        )
+        stretch = stretch.T if is_by_columns else stretch
         used, padding = np.split(stretch, [n_rows - start])
         used[:, : int(ones)], padding[:] = 1, 0
         for table, (left, right) in zip(tables, itertools.pairwise(edges), strict=True):

@@ -98,17 +98,22 @@ def basis_of(tables: Sequence[np.ndarray]) -> np.ndarray:
 
 def standardized(table: np.ndarray) -> np.ndarray:
     """The columns that vary, centred and at unit length."""
-    centred = table - table.mean(0, dtype=np.result_type(table, float))
-    sizes = np.linalg.norm(centred, axis=0)
-    varies = sizes > 1e-13 * np.linalg.norm(table * 1.0, axis=0)
-    return centred[:, varies] / sizes[varies]
+    centred = table - (mean := table.mean(0, dtype=np.result_type(table, float)))
+    sizes = np.sqrt(_products(centred, centred))
+    varies = sizes > 1e-13 * np.hypot(sizes, len(table) ** 0.5 * abs(mean))
+    return (centred if varies.all() else centred[:, varies]) / sizes[varies]
 
 
 def lag_one(table: np.ndarray, follows: np.ndarray) -> np.ndarray:
     """Each centred column's correlation with the row before, over the rows that follow one."""
-    later, earlier = table[1:][follows[1:]], table[:-1][follows[1:]]
-    squares = (abs(later) ** 2 + abs(earlier) ** 2).sum(0) / 2
-    return (later * earlier.conj()).real.sum(0) / np.where(squares > 0, squares, 1)
+    pairs = slice(None) if follows[1:].all() else follows[1:]
+    later, earlier = table[1:][pairs], table[:-1][pairs]
+    squares = (_products(later, later) + _products(earlier, earlier)) / 2
+    return _products(later, earlier) / np.where(squares > 0, squares, 1)
+
+
+def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("i...,i...->...", a, b.conj()).real
 
 
 def codes(name: str, labels: Any, count: int, of: str = "rows") -> np.ndarray:

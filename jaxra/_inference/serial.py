@@ -58,6 +58,9 @@ def are_serial(
         errors = abs(line.T @ table).max(initial=0) * len(table) ** 0.5
         return bool(errors > BEYOND_CHANCE + 1 + np.log2(max(1, table.shape[1])) / 4)
 
+    narrower = within(min(x, y, key=np.size))
+    if not (memory(narrower, []) or trends(narrower)):  # The usual case, settled at least cost.
+        return False
     totals = np.column_stack([x.sum(1), y.sum(1)])
     x, y, known = within(x), within(y), [] if given is None else [within(given)]
     is_serial, is_trending = memory(x, []) and memory(y, []), trends(x) and trends(y)

@@ -79,7 +79,7 @@ def coordinates(dim: Hashable, labels: pd.Index) -> Any:
 
 def _placed(values: np.ndarray, masks: Sequence[xr.DataArray]) -> xr.DataArray:
     """With NaN in the cells that were left out."""
-    if not all(mask.all() for mask in masks):
+    if not all(mask.values.all() for mask in masks):
         full = np.full([mask.size for mask in masks], np.nan, values.dtype)
         full[np.ix_(*(mask.values.ravel() for mask in masks))] = values
         values = full

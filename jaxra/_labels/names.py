@@ -40,7 +40,7 @@ def plain(label: Any) -> str:
     if isinstance(label, float | np.floating) and label.is_integer():
         label = int(label)
     text = " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
-    return "".join(filter(str.isprintable, text)).strip()
+    return text if text.isprintable() else "".join(filter(str.isprintable, text)).strip()
 
 
 def suggestion(label: Any, known: Iterable[Hashable]) -> str:

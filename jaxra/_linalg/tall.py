@@ -78,7 +78,7 @@ def apply(matrix: Matrix, few: Array) -> Array:
     """matrix @ few, for few columns."""
     if isinstance(matrix, Product):
         return apply(matrix.left, apply(matrix.right, few))
-    return ops.thin_product(matrix, few)
+    return ops.thin_product(matrix, few) if hasattr(matrix, "T") else matrix @ few
 
 
 def apply_adjoint(matrix: Matrix, few: Array) -> Array:

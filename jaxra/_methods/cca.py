@@ -1,8 +1,5 @@
 """Canonical correlation analysis."""
 
-from jax import Array
-
-from jaxra._core.block import Block
 from jaxra._core.estimation import REGULARIZE, exceeds, require_estimates
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, responses
@@ -11,11 +8,10 @@ from jaxra._engine.trees import nan_unless
 from jaxra._linalg.basics import adjoint
 from jaxra._methods.components import assemble, checked_count
 from jaxra._methods.problem import Problem
-from jaxra._methods.products import Candidate, paired
-from jaxra._methods.ridge import ridge_terms, unregularized
-from jaxra._methods.shortcuts import attempt, has_room_for
+from jaxra._methods.ridge import unregularized
+from jaxra._methods.routes import routes_for_cca
+from jaxra._methods.shortcuts import attempt
 from jaxra._methods.simultaneous import simultaneous
-from jaxra._methods.sphering import by_cholesky
 
 
 @entry
@@ -37,13 +33,7 @@ def cca(moments: Moments, n_components: int) -> Fit:
         )
         return problem.reviewed(_cca(problem, count), inverts_y=True)
 
-    is_narrow = has_room_for(moments, moments.x.n_variables + n_y)
-    return attempt([_by_products] * is_narrow, moments, count, in_full)
-
-
-def _by_products(x: Block, y: Block, alpha: Array, count: int) -> Candidate:
-    a, b = ridge_terms(x, alpha, relative=False)
-    return paired(x, y, by_cholesky(x, a, b), by_cholesky(y, a, b), count)
+    return attempt(routes_for_cca(moments, count), moments, count, in_full)
 
 
 @program(1)

@@ -2,15 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxra._core import checks
-from jaxra._core.block import Block
 from jaxra._core.estimation import exceeds
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, responses
@@ -18,11 +16,10 @@ from jaxra._engine import entry, memory, ops, program, xp
 from jaxra._engine.trees import nan_unless
 from jaxra._linalg.basics import adjoint, pad_columns, unit_columns
 from jaxra._methods.problem import Problem
-from jaxra._methods.products import Candidate, kernel_pls, paired
-from jaxra._methods.ridge import penalty_root, ridge_terms
-from jaxra._methods.shortcuts import Route, attempt, has_room_for, suits
+from jaxra._methods.ridge import penalty_root
+from jaxra._methods.routes import routes_for
+from jaxra._methods.shortcuts import attempt
 from jaxra._methods.solver import Solver, Variant
-from jaxra._methods.sphering import Sphered, as_it_is, by_cholesky, by_svd
 
 
 @entry
@@ -59,7 +56,7 @@ def crpls(
     metric = penalty_root(penalty, moments)
     batches = {"moments": moments.batch_shape, "alpha": alpha.shape}
     checks.common_batch(batches | {"penalty": () if metric is None else metric.shape[:-2]})
-    return fit_at("crpls with alpha=0", solver, moments, alpha.astype(float), metric)
+    return _fit_at("crpls with alpha=0", solver, moments, alpha.astype(float), metric)
 
 
 @entry
@@ -68,7 +65,7 @@ def rda(moments: Moments, n_components: int) -> Fit:
 
     The weights solve Sxx⁺ Sxy Syx v = λ v, and λ is the variance of y that each one explains.
     """
-    return fit_at("rda", Solver.checked("rda", moments, n_components), moments, np.zeros(()))
+    return _fit_at("rda", Solver.checked("rda", moments, n_components), moments, np.zeros(()))
 
 
 @entry
@@ -79,51 +76,16 @@ def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit
     describes the variants.
     """
     solver = Solver.checked("pls", moments, n_components, variant)
-    return fit_at("pls", solver, moments, np.ones(()))
+    return _fit_at("pls", solver, moments, np.ones(()))
 
 
-def fit_at(user: str, solver: Solver, moments: Moments, alpha: Any, metric: Any = None) -> Fit:
+def _fit_at(user: str, solver: Solver, moments: Moments, alpha: Any, metric: Any = None) -> Fit:
     def in_full(moments: Moments) -> Fit:
         problem = Problem.of(moments, metric).require_estimates(user, alpha)
         return problem.reviewed(_fit(solver, problem, alpha), alpha == 0)
 
-    routes = _routes(solver, moments, alpha) if metric is None else []
+    routes = routes_for(solver, moments, alpha) if metric is None else []
     return attempt(routes, moments, solver.n_components, in_full, alpha, solver.relative)
-
-
-def _routes(solver: Solver, moments: Moments, alpha: Any) -> list[Route]:
-    """Those by products that may serve, the cheapest first."""
-    if not suits(moments, solver.n_components, alpha):
-        return []
-    variables, columns = moments.x.factor.shape[-2:]
-    if solver.variant == "pls2" and alpha == 1:
-        return [_kernel_pls]
-    if solver.variant != "svd" or solver.n_components >= columns:
-        return []
-    if alpha == 1:
-        return [_maximum_covariance]
-    is_narrow = has_room_for(moments, variables)
-    if alpha == 0 and moments.estimation is not None and not is_narrow:
-        return []  # Whether it is refused depends on the rank.
-    has_root = is_narrow or (float(alpha) > 0 and variables < 2 * columns)
-    return [_Ridged(each, solver.relative) for each in [by_cholesky] * has_root + [by_svd]]
-
-
-def _kernel_pls(x: Block, y: Block, _: Array, count: int) -> Candidate:
-    return kernel_pls(x, y, count)
-
-
-def _maximum_covariance(x: Block, y: Block, _: Array, count: int) -> Candidate:
-    return paired(x, y, as_it_is(x, y), as_it_is(y, x), count)
-
-
-class _Ridged(NamedTuple):
-    whiten: Callable[[Block, Array, Array], Sphered]
-    relative: bool
-
-    def __call__(self, x: Block, y: Block, alpha: Array, count: int) -> Candidate:
-        whitened = self.whiten(x, *ridge_terms(x, alpha, self.relative))
-        return paired(x, y, whitened, Sphered(None, y.factor), count)
 
 
 @program(0)

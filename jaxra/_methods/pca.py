@@ -2,7 +2,7 @@
 
 from jax import Array
 
-from jaxra._core.block import Block, svd_of
+from jaxra._core.block import svd_of
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments, require_moments
 from jaxra._engine import entry, program
@@ -10,8 +10,8 @@ from jaxra._engine.trees import all_finite, map_batch, nan_unless
 from jaxra._linalg.basics import adjoint, unit_columns
 from jaxra._linalg.truncated import TruncatedSVD
 from jaxra._methods.components import Components, assemble, checked_count
-from jaxra._methods.products import Candidate, principal
 from jaxra._methods.ridge import unregularized
+from jaxra._methods.routes import routes_for_pca
 from jaxra._methods.shortcuts import attempt
 
 
@@ -29,11 +29,7 @@ def pca(moments: Moments, n_components: int) -> Fit:
     def in_full(moments: Moments) -> Fit:
         return _pca(moments, svd_of(moments.x, lazy=True), count)
 
-    return attempt([_by_products], moments, count, in_full)
-
-
-def _by_products(x: Block, y: Block | None, _: Array, count: int) -> Candidate:
-    return principal(x, y, count)
+    return attempt(routes_for_pca(moments, count), moments, count, in_full)
 
 
 @program(2)

@@ -1,10 +1,7 @@
-"""Trying the routes of `products` on a batch, before the blocks are decomposed in full.
-
-Derivatives need all the axes, so a transformed call goes straight to the full route. So does one
-that wants nearly all the components of a large problem.
-"""
+"""Trying `routes` on a batch, before the blocks are decomposed in full."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,21 +9,18 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxra._core import checks
 from jaxra._core.block import Block, svd_of
-from jaxra._core.estimation import exceeds
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._engine import ops, program, resumed
 from jaxra._engine.deferred import deferred
-from jaxra._engine.trees import is_traced, is_transformed, map_batch
+from jaxra._engine.trees import map_batch
 from jaxra._linalg.truncated import TruncatedSVD
 from jaxra._methods.components import described
-from jaxra._methods.products import Candidate
 from jaxra._methods.ridge import ridge_at
+from jaxra._methods.routes import Route
 
-# For one problem, from x, y, α and the count.
-Route = Callable[[Block, Any, Array, int], Candidate]
+RDA = np.zeros(())  # The α whose P is Sxx, which is also CCA's and PCA's.
 
 
 def attempt(
@@ -34,36 +28,20 @@ def attempt(
     moments: Moments,
     count: int,
     in_full: Callable[[Moments], Fit],
-    alpha: Any = 0.0,
+    alpha: Any = RDA,
     relative: bool = False,
 ) -> Fit:
     """The fit by the first route that is sound for it, or else `in_full`."""
-    if not routes or not suits(moments, count, alpha):
-        return in_full(moments)
-    x, y, alpha = moments.x, moments.y, np.asarray(alpha, float)
+    x, y = moments.x, moments.y
     for route in routes:
         fields, is_sound = _fields(route, count, x, y, alpha)
         failed = ~np.asarray(is_sound)
         if failed.mean() < 0.5:
             if failed.any():  # As in a spectrum that has a few strong lines.
-                again = in_full(jax.tree.map(lambda leaf: leaf[failed], moments))
+                again = in_full(jax.tree.map(operator.itemgetter(failed), moments))
                 fields = _replaced(fields, failed, {name: getattr(again, name) for name in fields})
             return deferred(Fit, fields, resumed(lambda _: _diagnostics(x, alpha, relative)))
     return in_full(moments)
-
-
-def suits(moments: Moments, count: int, alpha: Any) -> bool:
-    if np.ndim(alpha) or is_traced((moments.x.noise, alpha)) or is_transformed((moments, alpha)):
-        return False
-    sides = [min(block.factor.shape[-2:]) for block in (moments.x, moments.y or moments.x)]
-    has_rank = count <= min(moments.x.n_variables, moments.x.factor.shape[-1] - 1)
-    return has_rank and max(sides) >= ops.NEGLIGIBLE_SIDE
-
-
-def has_room_for(moments: Moments, variables: int) -> bool:
-    """Whether so many variables can be independent, with an estimate of a spectrum to spare."""
-    enough = checks.known(exceeds(moments.estimation, variables))
-    return variables <= moments.x.factor.shape[-1] and enough is not None and bool(enough.all())
 
 
 @program(0, 1)

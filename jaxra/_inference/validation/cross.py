@@ -14,12 +14,13 @@ from jaxra._batching.chunks import Chunks
 from jaxra._batching.tiling import Tiling, checked_alphas, working_bytes
 from jaxra._core import checks
 from jaxra._core.moments import Moments, checked_rank, responses, truncate_each
-from jaxra._core.observations import Observations
+from jaxra._core.observations import Observations, combine
 from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import describe, record
 from jaxra._inference.validation.folds import FoldOption, Folds
 from jaxra._inference.validation.scoring import Fold, HeldOut, errors_at, skill, squared_departures
+from jaxra._inference.validation.shared import Training
 from jaxra._linalg.basics import root
 from jaxra._methods.problem import Problem, require_range
 from jaxra._methods.ridge import single_penalty_root
@@ -122,7 +123,7 @@ def cross_validate(
     checks.option("by_response", by_response, (False, True))
 
     def validate(observations: Observations) -> tuple[Array, ...]:
-        own = dataclasses.replace(design, observations=observations)
+        own = design.on(observations)
         errors = own.errors(alphas, bool(by_response), chunk_size, progress)
         return _summarize(errors, own.departures(own.folds), own.folds.test.used.sum())
 
@@ -134,14 +135,14 @@ def cross_validate(
 
 @functools.partial(
     jax.tree_util.register_dataclass,
-    data_fields=["observations", "folds", "metric", "x_ranks"],
+    data_fields=["training", "folds", "metric", "x_ranks"],
     meta_fields=["solver", "y_rank", "sizes"],
 )
 @dataclasses.dataclass(frozen=True)
 class CrossValidation:
     """Tables, folds of their rows, and checked options, from which each `Fold` is prepared."""
 
-    observations: Observations
+    training: Training
     folds: Folds
     metric: Array | None
     x_ranks: np.ndarray | None  # () for one, or (ranks,)
@@ -163,7 +164,8 @@ class CrossValidation:
         x_rank: Any,
         y_rank: int | None,
     ) -> "CrossValidation":
-        whole = Moments(*observations.blocks(keep_samples=True))
+        blocks = observations.read()
+        whole = Moments(*combine(blocks, "", False))
         solver = Solver.checked(user, whole, n_components, variant, relative)
         metric, y = single_penalty_root(penalty, whole), responses(whole, user)
         if np.ndim(x_rank) > 1 or np.size(x_rank) == 0:
@@ -175,7 +177,15 @@ class CrossValidation:
             x_rank = np.reshape(ranks, np.shape(x_rank))
         y_rank = None if y_rank is None else checked_rank("y_rank", y_rank, y)
         sizes = working_bytes(whole.x, y, solver)
-        return cls(observations, folds, metric, x_rank, solver, y_rank, sizes)
+        return cls(Training.of(observations, blocks), folds, metric, x_rank, solver, y_rank, sizes)
+
+    @property
+    def observations(self) -> Observations:
+        return self.training.observations
+
+    def on(self, element: Observations) -> "CrossValidation":
+        """For one element of the tables' batch."""
+        return dataclasses.replace(self, training=self.training._replace(observations=element))
 
     @property
     def n_ranks(self) -> int:
@@ -189,7 +199,7 @@ class CrossValidation:
 
     def prepare(self, folds: Folds, rank_index: Any) -> Fold:
         """Everything is learned from the training rows alone."""
-        training = self.truncated(Moments(*self.observations.blocks_of(folds.train)), rank_index)
+        training = self.truncated(self.training.moments(folds.train), rank_index)
         return Fold(Problem.of(training, self.metric), _held_out(self.observations, folds.test))
 
     def errors(
@@ -200,6 +210,8 @@ class CrossValidation:
         progress: bool | None = None,
     ) -> Array:
         """As `Fold.errors`, whose batch is the folds, after any axis of x's ranks."""
+        if len(alphas) == 1 and (found := self.by_products(alphas[0], by_response)) is not None:
+            return found[:, None]
         tiling = Tiling.of(self.n_ranks * self.folds.size, len(alphas), self.sizes, chunk_size)
         with Chunks(
             (self.observations, self.metric, alphas), tiling.size, "fit", progress
@@ -208,6 +220,11 @@ class CrossValidation:
             errors = tiling.map(chunks, Task(_prepare_numbered, (), (self,)), score)
         ranks = () if self.x_ranks is None else self.x_ranks.shape
         return errors.reshape(*ranks, self.folds.size, *errors.shape[1:])
+
+    def by_products(self, alpha: Any, by_response: bool = False) -> Array | None:
+        if not (self.metric is None and self.x_ranks is None and self.y_rank is None):
+            return None
+        return self.training.errors_by_products(self.folds, self.solver, alpha, by_response)
 
     def departures(self, folds: Folds) -> Array:
         """For each fold, the squared errors of predicting the training mean."""

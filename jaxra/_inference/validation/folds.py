@@ -146,6 +146,8 @@ def _indices(split: Any, rows: int) -> Split:
 
 def _beyond(gap: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
     """The training rows that are more than `gap` rows from every test row."""
+    if not gap:
+        return train
     test = np.sort(test)
     return train[np.searchsorted(test, train - gap) == np.searchsorted(test, train + gap, "right")]
 

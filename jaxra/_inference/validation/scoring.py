@@ -143,9 +143,9 @@ def _some(fold: Fold, indices: Array) -> Fold:
 def squared_departures(observations: Observations, train: Rows, test: Rows) -> Array:
     """Of each y variable from its training mean, summed over the test rows."""
     known, new = _chosen(observations, "y", train), _chosen(observations, "y", test)
-    count = train.used.sum(dtype=known.real.dtype)
+    weights = train.used.astype(known.real.dtype)[None, :]
     for _ in range(2):  # The second pass removes the first one's error.
-        mean = xp.where(train.used[:, None], known, 0).sum(0, keepdims=True) / count
+        mean = weights @ known / weights.sum()
         known, new = known - mean, new - mean
     return xp.where(test.used[:, None], abs2(new.astype(observations.dtype)), 0).sum(0)
 

@@ -1,7 +1,6 @@
 """Choosing α by cross-validation."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -108,7 +107,7 @@ def tune_alpha(
     searches = 1 if inner is None else 1 + len(inner[0])
 
     def tune(observations: Observations) -> Tuned:
-        own, scores = dataclasses.replace(design, observations=observations), None
+        own, scores = design.on(observations), None
         with Tuner.of(own, searches, progress) as tuner:
             alpha, rank_index, error = tuner.best()
             departures = own.departures(own.folds)

@@ -61,9 +61,19 @@ class RowStudy(Study):
     def _estimate(self) -> Moments:
         return self.weighted(Moments(*self.observations().blocks()))
 
+    def _fold_errors(self) -> Iterable[Any]:
+        model, blocks = self.model, {"x": self.data.x, "y": self.data.responses}
+        is_weighted = any(blocks[name].weights is not None for name in model.standardize)
+        is_truncated = model.x_rank is not None or model.y_rank is not None
+        if model.alpha is not None and not (model.kind.adapter or is_weighted or is_truncated):
+            errors = self._design(model.relative, None).by_products(model.alpha)
+            if errors is not None:
+                return [errors[..., 0]]
+        return super()._fold_errors()
+
     def _folds(self) -> Iterator[tuple[Moments, HeldOut]]:
         observations, every = self.observations(), Folds.of(self.splits)
-        *_, weights = self.multipliers().values()
+        *_, weights = self.multipliers.values()
         # A method's defaults can follow the factor's shape, so a fold keeps the whole sample's.
         room = [(0, 0), (0, max(0, observations.n_rows - every.train.index.shape[1]))]
         every = every._replace(train=Rows(*(np.pad(part, room) for part in every.train)))
@@ -112,7 +122,7 @@ class RowStudy(Study):
 
     def _responses(self) -> np.ndarray:
         """Centred, and in the units of the analysis."""
-        *_, weights = self.multipliers().values()
+        *_, weights = self.multipliers.values()
         y = self.data.responses.values * weights
         y = y - y[:1]
         return y - y.mean(0)
@@ -249,7 +259,7 @@ class SpectralStudy(_ContiguousStudy):
         (x, y, given), estimator = self.data.blocks, self.estimator
         assert estimator is not None
         spectrum = estimator.function(x, y, given=given, **estimator.options)
-        return spectrum.weighted(**self.multipliers())
+        return spectrum.weighted(**{k: v for k, v in self.multipliers.items() if (v != 1).any()})
 
     def _count_folds(self) -> int:
         return len(segment_folds(self.moments, self.n_folds))

@@ -103,7 +103,8 @@ class Model:
     @property
     def is_costly(self) -> bool:
         """Whether it is too slow for leave-one-out cross-validation."""
-        return isinstance(self.options.get("alpha"), str) or self.kind.is_costly
+        is_tuned = self.has_free_alpha and isinstance(self.options["alpha"], str)
+        return is_tuned or self.kind.is_costly
 
     def truncated(self, moments: Moments) -> Moments:
         return moments.truncated(self.x_rank, self.y_rank)

@@ -63,8 +63,7 @@ class Study(abc.ABC):
         """Q² for each number of components, or with them all for each frequency."""
         if self.tuned:
             return self._q_squared(*self._nested_errors())
-        each = (errors_of_fit(self._fit_fold(known), new) for known, new in self._folds())
-        return self._q_squared(self._summed(each), self._total())
+        return self._q_squared(self._summed(self._fold_errors()), self._total())
 
     @host_entry
     def validation(self, alphas: np.ndarray) -> np.ndarray:
@@ -85,6 +84,7 @@ class Study(abc.ABC):
         x, y, _ = self.data.blocks
         return moments.weighted(x.weights, y and y.weights)
 
+    @functools.cached_property
     @host_entry
     def multipliers(self) -> dict[str, np.ndarray]:
         """What takes each block from its own units to those of the analysis."""
@@ -101,8 +101,10 @@ class Study(abc.ABC):
         """In the units of the analysis, for the functions that take no weights."""
         blocks = {"x": self.data.x, "y": self.data.responses}
         return {"given": self.data.given} | {
-            name: blocks[name].holding(blocks[name].values * multiplier)
-            for name, multiplier in self.multipliers().items()
+            name: blocks[name].holding(blocks[name].values * each)
+            if (each != 1).any()
+            else blocks[name]
+            for name, each in self.multipliers.items()
         }
 
     def baseline(self) -> float | None:
@@ -134,6 +136,9 @@ class Study(abc.ABC):
     @abc.abstractmethod
     def _nested_errors(self) -> tuple[Any, Any]:
         """With each fold predicted at the α that the others choose. Also those folds' total."""
+
+    def _fold_errors(self) -> Iterable[Any]:
+        return (errors_of_fit(self._fit_fold(known), new) for known, new in self._folds())
 
     def _fit_fold(self, training: Moments) -> Fit:
         try:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numbers
 import re
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
+from jaxra._core.checks import may_have_gaps
 from jaxra._extras import pd
 from jaxra._labels.names import plain, quoted, some
 
@@ -34,6 +34,22 @@ def cleaned(column: pd.Series) -> pd.Series:
     if all(isinstance(each, numbers.Number) for each in known):
         return values.where(values.notna(), np.nan).astype(float)
     return values
+
+
+def types_of(frame: pd.DataFrame) -> set:
+    return set(frame.dtypes.tolist())
+
+
+def doubtful(frame: pd.DataFrame, *, by_values: bool = False) -> list[pd.Series]:
+    """The columns that may be factors or identifiers. Taking out each of thousands is slow."""
+    if any(dtype.kind not in "iuf" for dtype in types_of(frame)):
+        return [column for _, column in frame.items()]
+    found = np.array([bool(IDENTIFIER.fullmatch(plain(name))) for name in frame.columns.tolist()])
+    if by_values:
+        values = frame.to_numpy(float)
+        are_whole = np.flatnonzero(np.isfinite(values[0]) & (values[0] == values[0].round()))
+        found[are_whole] |= np.ptp(values[:, are_whole], axis=0) == len(values) - 1
+    return [frame.iloc[:, place] for place in np.flatnonzero(found)]
 
 
 def levels_of(table: str, column: pd.Series) -> pd.Index | None:
@@ -98,16 +114,16 @@ def _require_words(where: str, counts: pd.Series) -> None:
 
 
 def as_numbers(table: str, frame: pd.DataFrame) -> np.ndarray:
-    for name, dtype in frame.dtypes.items():
+    kinds = {dtype.kind for dtype in types_of(frame)}
+    for name, dtype in frame.dtypes.items() if kinds - set("biufc") else ():
         if dtype.kind not in "biufc":
             levels_of(table, frame[name])
             raise ValueError(
                 f"{table}'s column {quoted(name)} must be numbers, but has "
                 f"{some(frame[name].unique())}. Drop it, or encode it with pandas.get_dummies."
             )
-    kinds: Any = {dtype.kind for dtype in frame.dtypes}
     values = frame.to_numpy(complex if "c" in kinds else float)
-    if (infinite := np.argwhere(np.isinf(values))).size:
+    if may_have_gaps(values) and (infinite := np.argwhere(np.isinf(values))).size:
         row, column = infinite[0]
         raise ValueError(
             f"{table}'s column {quoted(frame.columns[column])} is infinite in row "

@@ -22,6 +22,11 @@ def are_rounding(
     values: np.ndarray, quantities: np.ndarray, place: Callable[[int], str]
 ) -> np.ndarray:
     """For each cell of (samples, cells) values. Cells of one of the `quantities` share a unit."""
+    with np.errstate(all="ignore"):
+        sizes = np.sqrt(np.einsum("ij,ij->j", values, values.conj()).real.astype(float))
+        # No spread exceeds its size, so this settles the usual case in one pass.
+        if not values[:, ~(_shares(quantities, sizes, sizes) > 2 * SMALL) | (sizes == 0)].any():
+            return np.zeros(len(sizes), bool)
     changes = values - values[:1]  # A constant's are exactly zero, however large it is.
     shift = changes.mean(0)
     changes -= shift

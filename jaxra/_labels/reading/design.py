@@ -19,7 +19,7 @@ from jaxra._core.points import orthonormal_polynomials
 from jaxra._extras import formulaic, pd
 from jaxra._labels.labelling import Axis
 from jaxra._labels.names import quoted, some, suggestion
-from jaxra._labels.reading.columns import as_numbers, levels_of
+from jaxra._labels.reading.columns import as_numbers, doubtful, levels_of, types_of
 
 Term = tuple[Hashable, ...]
 
@@ -113,7 +113,7 @@ class Design:
         cls, table: str, frame: pd.DataFrame, terms: Sequence[Term] | None, is_series: bool
     ) -> Design:
         """With no `terms`, each column is one."""
-        found = {name: levels_of(table, column) for name, column in frame.items()}
+        found = {column.name: levels_of(table, column) for column in doubtful(frame)}
         levels = {name: each for name, each in found.items() if each is not None}
         if not levels and terms is None:
             return cls.of_numbers(frame, is_series)
@@ -151,7 +151,7 @@ class Design:
     def columns(self) -> list[Hashable]:
         """Those that it reads."""
         if self.products is None:
-            return list(self.variables)
+            return self.variables.tolist()
         return list(dict.fromkeys(part.column for product in self.products for part in product))
 
     def axis(self, dim: str) -> Axis:
@@ -184,7 +184,8 @@ class Design:
 
     def numbers(self, table: str, frame: pd.DataFrame) -> np.ndarray:
         if self.products is None:
-            return as_numbers(table, frame[self.columns])
+            is_whole = frame.columns.equals(self.variables)
+            return as_numbers(table, frame if is_whole else frame[self.columns])
         codes = self.codes(table, frame)
 
         def coded(part: Coding) -> np.ndarray:
@@ -210,6 +211,8 @@ class Design:
 
     def precision(self, frame: pd.DataFrame) -> np.ndarray:
         """The bytes of the coarsest floats that went into each variable."""
+        if len(every := set(map(float_size, types_of(frame)))) == 1:
+            return np.full(self.width, every.pop(), np.int8)
         sizes = {name: float_size(dtype) for name, dtype in frame.dtypes.items()}
         if self.products is None:
             return np.array([sizes[name] for name in self.variables], np.int8)

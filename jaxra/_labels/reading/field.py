@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jaxra._core.checks import may_have_gaps
 from jaxra._extras import pd, xr
 from jaxra._labels.labelling import Axis
 from jaxra._labels.names import SHOWN, are_names, quoted, some, suggestion
@@ -136,6 +137,8 @@ class Field:
     def take(self, rows: np.ndarray) -> Field:
         is_run = len(rows) and (np.diff(rows) == 1).all()
         chosen = slice(rows[0], rows[-1] + 1) if is_run else rows
+        if is_run and len(rows) == len(self.labels):
+            return self
         arrays = [array.isel({self.dim: chosen}) for array in self.arrays]
         return dataclasses.replace(self, arrays=arrays, labels=self.labels[chosen])
 
@@ -179,7 +182,10 @@ class Field:
         """The samples that lack a cell which others have, and where to look."""
         rows, places, count = np.zeros(len(self.labels), bool), [], 0
         for array in self.arrays:
-            missing = np.isnan(array.data) & _present(array)
+            missing, present = np.isnan(array.data), _present(array)
+            if np.count_nonzero(missing) == len(missing) * np.count_nonzero(~present):
+                continue
+            missing = missing & present
             each = np.asarray(missing.sum(tuple(range(1, array.ndim))))
             for row in np.flatnonzero(each)[:SHOWN]:
                 first = np.asarray(missing[row]).argmax()
@@ -203,7 +209,7 @@ class Field:
             cells = array.drop_vars(along).isel({self.dim: 0})
             mask = cells.copy(data=_present(array))
             masks.append(_with_units_only(mask))
-        if not any(mask.any() for mask in masks):
+        if not any(mask.values.any() for mask in masks):
             raise ValueError(f"{self.name} has no values, or none with a weight above zero.")
         return Grid(masks, self.dim, self.is_dataset)
 
@@ -226,15 +232,18 @@ class Field:
                     f"but was fitted on {mask.dims}."
                 )
             array = conventions.on_grid(self.name, array, mask).transpose(self.dim, *mask.dims)
-            values = array.values
-            if (bad := np.flatnonzero(~np.isfinite(values) & mask.values)).size:
+            values, used = array.values, mask.values.ravel()
+            part = values.reshape(len(values), mask.size)
+            part = part if used.all() else part.take(np.flatnonzero(used), axis=1)
+            if may_have_gaps(part) and not np.isfinite(part).all():
+                bad = np.flatnonzero(~np.isfinite(values) & mask.values)
                 raise ValueError(
                     f"{self.name} has {bad.size} values that are missing or infinite in cells that "
                     f"the fit uses, the first at {self.place(array, bad[0])}. Fill them."
                 )
-            parts.append(values.reshape(len(values), mask.size)[:, mask.values.ravel()])
+            parts.append(part)
         precision = np.repeat([float_size(array.dtype) for array in arrays], grid.sizes)
-        numbers = np.hstack(parts)
+        numbers = np.hstack(parts) if len(parts) > 1 else parts[0]
         inexact = numbers.astype(numbers.dtype.newbyteorder("="), copy=False)
         return inexact if numbers.dtype.kind in "fc" else numbers.astype(float), precision.astype(
             np.int8
@@ -242,7 +251,8 @@ class Field:
 
 
 def _present(array: xr.DataArray) -> np.ndarray:
-    return np.asarray(~np.isnan(array.data).all(0))
+    in_first = np.asarray(~np.isnan(array.data[0]))
+    return in_first if in_first.all() else np.asarray(~np.isnan(array.data).all(0))
 
 
 def _sample_dimension(name: str, value: xr.DataArray | xr.Dataset, dim: Hashable) -> Hashable:

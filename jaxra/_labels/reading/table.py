@@ -36,7 +36,7 @@ class Table:
         if frame.columns.has_duplicates:
             twice = frame.columns[frame.columns.duplicated()].unique()
             raise ValueError(f"{name} has more than one column named {some(twice)}. Rename them.")
-        if any(dtype.kind not in "biufc" for dtype in frame.dtypes):
+        if any(dtype.kind not in "biufc" for dtype in columns.types_of(frame)):
             parts = [columns.cleaned(each).array for _, each in frame.items()]
             frame = pd.DataFrame(dict(enumerate(parts)), frame.index).set_axis(
                 frame.columns, axis=1
@@ -53,6 +53,8 @@ class Table:
         return self.frame.index
 
     def take(self, rows: np.ndarray) -> Table:
+        if np.array_equal(rows, np.arange(len(self.frame))):
+            return self
         return dataclasses.replace(self, frame=self.frame.iloc[rows])
 
     def relabelled(self, labels: pd.Index) -> Table:
@@ -78,7 +80,7 @@ class Table:
         """x's columns, shared out among the predictors, the conditions and the groups."""
         if y is not None and y.kind == self.kind:
             _require_no_shared_identifier(self, y)
-        columns, taken, found = list(self.frame.columns), [], {"x": self}
+        columns, taken, found = self.frame.columns.tolist(), [], {"x": self}
         if are_names(given):
             names = given if isinstance(given, list) else [given]
             is_formula = isinstance(given, str) and given not in columns
@@ -115,21 +117,24 @@ class Table:
 
     def gaps(self) -> tuple[np.ndarray, str]:
         """The rows that lack a value, and where to look."""
-        missing = self.frame.isna()
-        rows = missing.any(axis=1).to_numpy(bool)
-        names = self.frame.columns[missing.any().to_numpy(bool)]
+        missing = self.frame.isna().to_numpy(bool)
+        if not missing.any():
+            return np.zeros(len(missing), bool), ""
+        rows, names = missing.any(1), self.frame.columns[missing.any(0)]
         return rows, f"in column {some(names)}, at row {some(self.labels[rows])}"
 
     def layout(self, factors: bool) -> Design:
-        if any(map(_is_blank, self.frame.columns)):
-            place = [*map(_is_blank, self.frame.columns)].index(True)
+        labels = self.frame.columns
+        is_plain = labels.dtype != object and not labels.hasnans
+        if not is_plain and any(blank := [*map(_is_blank, labels)]):
+            place = blank.index(True)
             raise ValueError(
                 f"{self.name} has a column labelled {quoted(self.frame.columns[place])}, by which "
                 "it could not be found again. Name it, or drop it."
             )
         if factors:
             return Design.of(self.name, self.frame, self.terms, self.is_series)
-        for _, column in self.frame.items():
+        for column in columns.doubtful(self.frame, by_values=True):
             columns.require_no_identifier(self.name, column, by_values=True)
         return Design.of_numbers(self.frame, self.is_series)
 
@@ -162,6 +167,10 @@ def _is_blank(label: Any) -> bool:
 
 def _without_padding(frame: pd.DataFrame) -> pd.DataFrame:
     """Spreadsheets leave rows and columns that have neither a label nor a value."""
+    if len(frame) and not (
+        frame.head(1).isna().to_numpy(bool).any() or unlabelled(frame.index).any()
+    ):
+        return frame
     empty = frame.isna().to_numpy(bool)
     unnamed = np.array([bool(columns.UNNAMED.fullmatch(plain(name))) for name in frame], bool)
     rows, kept = ~(unlabelled(frame.index).all(1) & empty.all(1)), ~(unnamed & empty.all(0))
@@ -179,7 +188,8 @@ def _require_no_shared_identifier(x: Table, y: Table) -> None:
     # x and y may be one table, with a lag.
     if x.labels.name is not None or x.labels.dtype.kind not in "iu" or x.frame.equals(y.frame):
         return
-    for name in (name for name in x.frame if name in y.frame):
+    theirs = set(y.frame.columns.tolist())
+    for name in filter(theirs.__contains__, x.frame.columns.tolist()):
         first, second = x.frame[name].dropna(), y.frame[name].dropna()
         if first.is_unique and second.is_unique and 2 * first.isin(second).sum() > len(first):
             raise ValueError(

@@ -68,7 +68,7 @@ def bootstrap(
         x, y = data.x.patterns(found, "x"), data.responses.patterns(found, "y")
         return dataclasses.replace(found, x_patterns=x, y_patterns=y)
 
-    multipliers = study.multipliers()
+    multipliers = study.multipliers
     result = resampled(
         study.observations(),
         Task(refit, (), ()),

@@ -129,10 +129,13 @@ def chunk_length(chunk_size: int | None, bytes_each: int, shared: int = 0) -> in
     Where every chunk reads the same `shared` bytes, it must be large enough to repay that.
     """
     if chunk_size is None:
-        on_cpu = on_numpy() or jax.default_backend() == "cpu"
-        budget = CHUNK_BYTES if on_cpu else int(ACCELERATOR_SHARE * memory.capacity())
-        return max(1, max(budget, shared) // bytes_each)
+        return max(1, max(chunk_bytes(), shared) // bytes_each)
     return checks.count("chunk_size", chunk_size)
+
+
+def chunk_bytes() -> int:
+    on_cpu = on_numpy() or jax.default_backend() == "cpu"
+    return CHUNK_BYTES if on_cpu else int(ACCELERATOR_SHARE * memory.capacity())
 
 
 def _places(count: int, limit: int, width: int) -> np.ndarray:

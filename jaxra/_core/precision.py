@@ -9,6 +9,7 @@ from jax import Array
 
 from jaxra._core import checks
 from jaxra._engine import ops, xp
+from jaxra._engine.trees import is_traced
 
 LAST_SINGLE_BIT = 2**29  # in the significand of a double
 
@@ -28,16 +29,19 @@ def were_single(table: Array | np.ndarray) -> Any:
     """
     if table.dtype != np.float64 or not isinstance(table, np.ndarray | Array):
         return np.zeros(table.shape[-1], bool)
-    values = checks.known(table)
-    rows: Any = ops.stop_gradient(table) if values is None else values
+    rows: Any = table if isinstance(table, np.ndarray) else ops.stop_gradient(table)
+    if not is_traced(rows) and rows.size < checks.FEW_VALUES:
+        rows = np.asarray(rows)
     rows = rows.reshape(-1, table.shape[-1])
-    if values is not None and (rows[:8].view(np.int64) % LAST_SINGLE_BIT).any(0).all():
+    first = checks.known(rows[:8])
+    if first is not None and (first.view(np.int64) % LAST_SINGLE_BIT).any(0).all():
         return np.zeros(table.shape[-1], bool)  # The usual case, settled by a few rows.
     tails = rows.view(np.int64) & (2 * LAST_SINGLE_BIT - 1)
     is_rounded = (tails == LAST_SINGLE_BIT) & (
         (8 * rows != (8 * rows).round()) | (abs(rows) > 2**31)
     )
-    return is_rounded.any(0) & ~(tails & (LAST_SINGLE_BIT - 1)).any(0)
+    found = is_rounded.any(0) & ~(tails & (LAST_SINGLE_BIT - 1)).any(0)
+    return found if is_traced(found) else np.asarray(found)
 
 
 def column_types(value: Any, otherwise: np.dtype) -> list[np.dtype]:
@@ -77,10 +81,13 @@ def quantization(rounding: Any, spread: Array, offset: Array) -> Array:
 def warn_if_dropped(name: str, table: Any, rounding: np.ndarray, variance: Any) -> None:
     """Of columns that vary, but by so little of their size that they count as constant."""
     variance = checks.known(variance)
-    if variance is None or variance.all() or (values := checks.known(table)) is None:
+    if variance is None or variance.all():
         return
     places = np.nonzero(variance == 0)
-    columns = np.moveaxis(values, -2, -1)[places] * 1.0
+    values = checks.known(table) if table.size < checks.FEW_VALUES else table
+    if values is None or (columns := checks.known(values.mT[places])) is None:
+        return
+    columns = columns * 1.0
     spread = abs(columns - columns[:, :1]).max(1)
     # In double precision, a few units in the last place are left by any arithmetic.
     jitter = np.where(rounding[places[-1]] > 1e-10, 0, 4 * rounding[places[-1]])

@@ -154,10 +154,22 @@ def _unbatched_on_cpu(routine: Callable[[Array], T]) -> Callable[[Array], T]:
     return each
 
 
-svd = _unbatched_on_cpu(lambda a: tuple(lax.linalg.svd(a, full_matrices=False)))
-svdvals = _unbatched_on_cpu(lambda a: jnp.linalg.svdvals(a))
+def _of_finite(routine: Callable[[Array], T]) -> Callable[[Array], T]:
+    """A matrix that is not finite gets NaN. Given one, cuSOLVER may fail the whole batch."""
+
+    def guarded(a: Array) -> T:
+        is_finite = jnp.isfinite(a).all()
+        found = routine(jnp.where(is_finite, a, 0))
+        return jax.tree.map(lambda part: jnp.where(is_finite, part, jnp.nan), found)
+
+    return guarded
 
 
-def svd_by_qr(a: Array) -> tuple:
-    """By QR iteration, where `svd` divides and conquers."""
-    return tuple(lax.linalg.svd(a, full_matrices=False, algorithm=lax.linalg.SvdAlgorithm.QR))
+def _thin_svd(a: Array, algorithm: Any = None) -> tuple:
+    return tuple(lax.linalg.svd(a, full_matrices=False, algorithm=algorithm))
+
+
+svd = _of_finite(_unbatched_on_cpu(lambda a: _thin_svd(a)))
+svdvals = _of_finite(_unbatched_on_cpu(lambda a: jnp.linalg.svdvals(a)))
+# By QR iteration, where `svd` divides and conquers.
+svd_by_qr = _of_finite(functools.partial(_thin_svd, algorithm=lax.linalg.SvdAlgorithm.QR))

@@ -5,8 +5,11 @@ from jax import Array, lax
 
 from jaxra._engine import ops, precise, xp
 from jaxra._linalg import tolerances
-from jaxra._linalg.basics import keep_columns, unit_columns
+from jaxra._linalg.basics import adjoint, keep_columns, norm, reciprocal, unit_columns
 from jaxra._linalg.derivatives import differentiate_as
+from jaxra._linalg.tall import BATCHED_QR
+
+FEW_COLUMNS = 64  # More make each QR large enough to keep a card busy by itself.
 
 
 def qr(a: Array) -> tuple[Array, Array]:
@@ -38,7 +41,7 @@ def orthonormalize(a: Array, exists: Array) -> tuple[Array, Array]:
     """
     a = keep_columns(a, exists)
     # By way of this rule, JAX's derivative of QR is kept from falling to TF32.
-    return differentiate_as(_householder, _householder(ops.stop_gradient(a), exists), a, exists)
+    return differentiate_as(_orthonormal, _orthonormal(ops.stop_gradient(a), exists), a, exists)
 
 
 def repeats(a: Array) -> Array:
@@ -47,6 +50,29 @@ def repeats(a: Array) -> Array:
     stand_ins = xp.diag(~a.any(0)).astype(a.dtype)
     r = xp.linalg.qr(xp.concatenate([a, stand_ins]), mode="r")
     return xp.abs(xp.diag(r)) < tolerances.IN_SPAN(a)
+
+
+def _orthonormal(a: Array, exists: Array) -> tuple[Array, Array]:
+    """cuSOLVER forms the Q of each long matrix of a batch in turn, but takes products whole."""
+    if sum(a.shape) <= BATCHED_QR or a.shape[1] > FEW_COLUMNS:
+        return _householder(a, exists)
+    return ops.platform_dependent(a, exists, cuda=gram_schmidt_qr, default=_householder)
+
+
+def gram_schmidt_qr(a: Array, _: Array) -> tuple[Array, Array]:
+    """The same by the classical Gram–Schmidt process, with reorthogonalisation."""
+    rows, count = a.shape
+
+    def add(found: Array, each: tuple[Array, Array]) -> tuple[Array, None]:
+        """The rows below q's hold r⁻¹, and so go through the same steps."""
+        place, column = each
+        for _ in range(2):
+            column = column - found @ (adjoint(found[:rows]) @ column[:rows])
+        return ops.put(found, place, column * reciprocal(norm(column[:rows], 0)), 1), None
+
+    both = xp.concatenate([a, xp.eye(count, dtype=a.dtype)])
+    found = ops.scan(add, xp.zeros_like(both), (xp.arange(count), both.T))[0]
+    return found[:rows], found[rows:]
 
 
 def _householder(a: Array, exists: Array) -> tuple[Array, Array]:

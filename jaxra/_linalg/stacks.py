@@ -10,8 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxra._engine import ops, xp
-from jaxra._linalg.basics import abs2, reciprocal, root
+from jaxra._linalg.basics import abs2, reciprocal, root, short_sum
 from jaxra._linalg.jacobi import places, rotate
+from jaxra._linalg.subspace import Triplets
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -46,35 +47,41 @@ def split(basis: Array, a: Array, passes: int) -> tuple[Array, Array]:
 
 
 def gram_schmidt(columns: Array) -> Array:
-    """An orthonormal basis, by the modified Gram–Schmidt process with reorthogonalisation."""
-    numbers = _numbers(columns.shape[1], columns[0])
-
-    def remove(columns: Array, k: Array) -> tuple[Array, None]:
-        column = ops.dynamic_slice(columns, k, 1, axis=1)
-        overlaps = (
-            (column.conj() * columns).sum(0) * reciprocal(column_squares(column)) * (numbers > k)
-        )
-        return columns - overlaps[None] * column, None
-
-    columns = ops.scan(remove, columns, xp.tile(numbers.ravel()[:-1], 2))[0]
-    return columns * reciprocal(root(column_squares(columns)))[None]
+    """An orthonormal basis, by the classical Gram–Schmidt process with reorthogonalisation."""
+    basis = columns[:, :0]
+    for k in range(columns.shape[1]):
+        rest = split(basis, columns[:, k : k + 1], 2)[1] if k else columns[:, :1]
+        basis = xp.concatenate([basis, rest * reciprocal(root(column_squares(rest)))[None]], 1)
+    return basis
 
 
-def stacked_svd(a: Array, rank: Array) -> tuple[Array, Array, Array]:
-    """`accurate_svd` of a stack, by one-sided Jacobi rotations alone."""
+def stacked_svd(a: Array, rank: Array, leading: int) -> tuple[Triplets, Triplets]:
+    """`accurate_svd` of a stack, by one-sided Jacobi rotations alone.
+
+    The `leading` triplets come apart from the rest, which are then never stored unless used.
+    """
     rows, count = a.shape[:2]
-    wanted = _numbers(min(count, rows), a[0])
+    numbers = _numbers(min(count, rows), a[0])
 
-    def of_first(width: int, columns: Array) -> tuple[Array, Array, Array]:
-        columns = _padded(columns[:width], width)
+    def of_first(width: int, columns: Array) -> tuple[Triplets, Triplets]:
         identity = _identity(width, min(width, count), a).astype(a.dtype)
-        us, v, converged = rotate(columns, xp.tile(identity, (1, 1, *rank.shape)), rank)
-        live = wanted < rank[None]
-        chosen = (places(abs2(us).sum(1))[:, None] == wanted[None]) & live[None]
-        us, v = (xp.where(chosen[:, None], each[:, :, None], 0).sum(0) for each in (us, v))
-        underflows = (live & (column_squares(us) < jnp.finfo(a.dtype).tiny)).any(0)
-        s = xp.where((converged & ~underflows)[None], root(column_squares(us)), xp.nan)
-        return us * reciprocal(s)[None], s, _padded(v, count)
+        us, v, converged = rotate(
+            _padded(columns[:width], width), xp.tile(identity, (1, 1, *rank.shape)), rank
+        )
+        order = places(short_sum(abs2(us), 1))
+
+        def triplets(wanted: Array) -> Triplets:
+            live = wanted < rank[None]
+            chosen = (order[:, None] == wanted[None]) & live[None]
+            u, w = (
+                short_sum(xp.where(chosen[:, None], each[:, :, None], 0), 0) for each in (us, v)
+            )
+            squares = column_squares(u)
+            underflows = (live & (squares < jnp.finfo(a.dtype).tiny)).any(0)
+            s = xp.where((converged & ~underflows)[None], root(squares), xp.nan)
+            return u * reciprocal(s)[None], s, _padded(w, count)
+
+        return triplets(numbers[:leading]), triplets(numbers[leading:])
 
     # The work grows as the cube of the width, so last columns that are all zero stay out of it.
     is_used = (a != 0).any((0, *range(2, a.ndim)))

@@ -6,6 +6,8 @@ units. Jacobi rotations restore the digits, and on batches of small matrices the
 Nothing here is differentiated: see `derivatives`.
 """
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -64,15 +66,22 @@ def accurate_svd(
 
 def _with_batches_on_cuda(library: Callable, rotations: Callable) -> Callable:
     """cuSOLVER loops over a batch of large SVDs, but takes eigenproblems and products whole."""
-    either = jax.custom_batching.custom_vmap(library)
+
+    @jax.custom_batching.custom_vmap
+    def either(a: Array) -> Any:
+        """Each enclosing vmap adds a batch axis to a, so that they are all counted."""
+        batch = a.shape[:-2]
+        on_cuda, elsewhere = (
+            functools.reduce(lambda inner, _: ops.vmap(inner), batch, each)
+            for each in (rotations, library)
+        )
+        if math.prod(batch) < FEW:
+            return elsewhere(a)
+        return ops.platform_dependent(a, cuda=on_cuda, default=elsewhere)
 
     @either.def_vmap
-    def batched(size: int, _: list[bool], a: Array) -> tuple[Any, Any]:
-        if size < FEW:
-            result = ops.vmap(library)(a)
-        else:
-            result = ops.platform_dependent(a, cuda=ops.vmap(rotations), default=ops.vmap(library))
-        return result, jax.tree.map(lambda _: True, result)
+    def _(size: int, batched: list[bool], a: Array) -> tuple[Any, Any]:
+        return (found := either(a)), jax.tree.map(lambda _: True, found)
 
     return lambda a: library(a) if max(a.shape) <= BATCHED else ops.with_rules(either)(a)
 
@@ -84,7 +93,7 @@ def svd_by_eigh(a: Array) -> tuple[Array, Array, Array]:
         return adjoint(uh), s, adjoint(v)
     size = xp.abs(a).max()
     a = a * reciprocal(size)
-    v = xp.linalg.eigh(adjoint(a) @ a)[1]
+    v = xp.linalg.eigh(xp.nan_to_num(adjoint(a) @ a))[1]
     u, s, v = _jacobi(a @ v, v, xp.where(size == 0, 0, UNKNOWN))
     return u, s * size, adjoint(v)
 

@@ -29,6 +29,7 @@ from jaxra._linalg.jacobi import graded
 Matrix = Any  # An array or, only where a caller has asked for one, a `Product`.
 
 LONG = 2048  # From this many rows, CholeskyQR beats Householder's.
+BATCHED_QR = 128  # The most rows for which cuSOLVER forms a batch of Qs at once.
 PANEL = 128  # Columns of a Gram matrix to form at once, so as to skip most of its lower half.
 CACHED_PANEL = 96  # The same for a stretch, which is in the cache and cheap to cut up.
 SLACK = 16  # The basis may be this many times, squared, less orthogonal than rounding allows.
@@ -268,7 +269,7 @@ def _tsqr(a: Array, wants_q: bool = True) -> QR:
     the same sign, and grow until they look like another direction.
     """
     rows, columns = a.shape
-    length = _leaf_length(columns)
+    length = BATCHED_QR if wants_q and 2 * columns <= BATCHED_QR else _leaf_length(columns)
 
     def qr(a: Array) -> QR:
         return QR(*xp.linalg.qr(a)) if wants_q else QR(None, xp.linalg.qr(a, mode="r"))

@@ -94,20 +94,26 @@ def solve(reduced: Reduced, a: Array, b: Array, rank: Array, count: int) -> Eige
     sizes = diagonal(frozen.core).real[:, None]
     whiten = ops.stop_gradient(ops.rsqrt(a[None, None] + b[None, None] * sizes**2))
     scale = sizes * whiten
-    z, sigma, u = triplets = _leading_triplets(scale, conj_t(frozen.loadings), rank, count)
-    values = diagonal_matrix(sigma[:count] ** 2).astype(u.dtype)
-    found = Eigenpairs(values, whiten * z[:, :count], u[:, :count])
+    (z, sigma, u), triplets = _leading_triplets(scale, conj_t(frozen.loadings), rank, count)
+    found = Eigenpairs(diagonal_matrix(sigma**2).astype(u.dtype), whiten * z, u)
     smooth = functools.partial(_from_equations, count)
     return differentiate_as(smooth, found, reduced, a, b, whiten, scale, rank, triplets)
 
 
-def _leading_triplets(scale: Array, cross: Array, rank: Array, count: int) -> Triplets:
-    """At least `count` singular triplets of scale * cross."""
+def _leading_triplets(
+    scale: Array, cross: Array, rank: Array, count: int
+) -> tuple[Triplets, Triplets]:
+    """`count` singular triplets of scale * cross, and then all that were found with them."""
     if cross.ndim > 2:
-        return stacked_svd(scale * cross, rank)
+        leading, rest = stacked_svd(scale * cross, rank, count)
+        return leading, jax.tree.map(
+            lambda *both: xp.concatenate(both, 1 - cross.ndim), leading, rest
+        )
     if worth_iterating(cross.shape, count):
-        return leading_svd(scale, cross, rank, count)
-    return accurate_svd(scale * cross, rank, count)
+        found = leading_svd(scale, cross, rank, count)
+    else:
+        found = accurate_svd(scale * cross, rank, count)
+    return jax.tree.map(lambda part: part[..., :count], found), found
 
 
 def _from_equations(

@@ -4,7 +4,7 @@ DOCS ?= build
 BIN = $(VENV)/bin
 COMMA = ,
 
-.PHONY: run docs pictures thesis experiments test lint bench
+.PHONY: run docs pictures thesis experiments test lint bench grid cuda-report
 
 run: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.tour
@@ -43,6 +43,13 @@ lint: $(VENV)/installed-lint
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m bench $(BENCH_OPTIONS)
+
+grid: $(VENV)/installed-bench
+	$(BIN)/python -m bench.grid $(BENCH_OPTIONS)
+
+# It needs Python 3.12 or later, and ptxas.
+cuda-report: $(VENV)/installed-cuda-compiler
+	$(BIN)/python -m bench.cuda $(BENCH_OPTIONS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -25,6 +25,7 @@ from bench.harness import (
 CASES: dict[str, tuple[Callable[..., Case], str]] = {
     "sweep-15": (sweep.case, "sectors frequencies alphas"),
     "sweep-60": (functools.partial(sweep.case, sectors=60), ""),
+    "sweep-million": (sweep.million_case, ""),
     "gradient-15": (sweep.gradient_case, "sectors frequencies alphas"),
     "gradient-60": (functools.partial(sweep.gradient_case, sectors=60), ""),
     "pls-svd": (pls.fields_case, "samples=100 variables"),
@@ -94,7 +95,7 @@ def grow(name: str, build: Callable[..., Case], sizes: list[str]) -> None:
     @functools.cache
     def run(**changed: int) -> tuple[Case, Run]:
         case = build(**changed)
-        return case, measure(case.ours, alone(case.data), both_ways=False)._replace(answer=None)
+        return case, measure(case.ours, alone(case.data))._replace(answer=None)
 
     for size, _, lower in (each.partition("=") for each in sizes):
         start = int(lower or inspect.signature(build).parameters[size].default)
@@ -121,7 +122,6 @@ def main() -> None:
     versions = f"Python {platform.python_version()}, JAX {version('jax')}"
     print(f"{versions}, {device}: {rate / 1e9:.0f} GFLOP/s\n")
     if options.growth:
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         header("Case", "Ten times the", "Arithmetic", "Time", "Peak GB")
         for name, (build, sizes) in chosen.items():
             if sizes:

@@ -14,7 +14,6 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-from unittest import mock
 
 import numpy as np
 
@@ -88,17 +87,12 @@ class Run(NamedTuple):
     answer: Any
 
 
-def measure(contender: Callable[..., Any], data: tuple, *, both_ways: bool = True) -> Run:
-    """With OpenBLAS's threads and, if a call is short, without: idle ones spin, and take cores."""
+def measure(contender: Callable[..., Any], data: tuple) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         # Through a pipe, the data would be in memory twice.
         with open(path := Path(folder, "data"), "wb") as file:
             pickle.dump(data, file, protocol=5)
-        runs = [alone(_measure_on_file, contender, path)]
-        if both_ways and runs[0].seconds < BUDGET:
-            with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):
-                runs.append(alone(_measure_on_file, contender, path))
-    return min(runs, key=lambda run: run.seconds)
+        return alone(_measure_on_file, contender, path)
 
 
 def _measure_on_file(contender: Callable[..., Any], path: Path) -> Run:

@@ -54,8 +54,8 @@ def on_labels(method: str, field: str, options: dict, x: np.ndarray, y: Any, cou
     import jaxra
 
     is_climate = method in ("pca", "pls", "crpls") and "variant" not in options
-    blocks = [*_fields(x, y)[: 1 + bool(y.size)], None][:2] if is_climate else _frames(x, y)
-    return lambda: getattr(jaxra.analyze(*blocks, method, count, **options), field).to_numpy()
+    x, y = [*_fields(x, y)[: 1 + bool(y.size)], None][:2] if is_climate else _frames(x, y)
+    return lambda: getattr(jaxra.analyze(x, y, method, count, **options), field).to_numpy()
 
 
 def as_estimator(method: str, field: str, options: dict, x: np.ndarray, y: Any, count: int) -> Call:
@@ -148,7 +148,7 @@ def validation_on_arrays(x: np.ndarray, y: np.ndarray, count: int) -> Call:
     import jaxra
 
     def call() -> np.ndarray:
-        found = jaxra.cross_validate(x, y, count, alphas=[1], variant="pls2", folds=FOLDS)
+        found = jaxra.cross_validate(x, y, count, alphas=np.ones(1), variant="pls2", folds=FOLDS)
         return np.asarray(found.rmse)[0, -1] ** 2 * y.size
 
     return call
@@ -159,10 +159,10 @@ def validation_on_labels(x: np.ndarray, y: np.ndarray, count: int) -> Call:
 
     import jaxra
 
-    frames, total = _frames(x, y), y.var(0).sum() * len(y)
+    (x, responses), total = _frames(x, y), y.var(0).sum() * len(y)
 
     def call() -> np.ndarray:
-        result = jaxra.analyze(*frames, "pls", count, variant="pls2", folds=KFold(FOLDS))
+        result = jaxra.analyze(x, responses, "pls", count, variant="pls2", folds=KFold(FOLDS))
         return (1 - result.held_out.iloc[-1]) * total
 
     return call

@@ -4,6 +4,7 @@ Every contender starts from the model's matrices and returns eigenvalues and bot
 """
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -130,6 +131,16 @@ def case(sectors: int = 15, frequencies: int = 512, alphas: int = 64) -> Case:
         flops=solves + frequencies * alphas * 8 * 3 * INPUTS**2 * COMPONENTS,
         tolerance=1e-6,
     )
+
+
+def on_the_cpu(*problem: np.ndarray) -> Results:
+    os.environ["JAX_PLATFORMS"] = "cpu"  # This process has not imported JAX yet.
+    return with_jaxra(*problem)
+
+
+def million_case() -> Case:
+    peers = {"jaxra on the CPU": on_the_cpu}
+    return case(frequencies=4096, alphas=256)._replace(peers=peers, tolerance=1e-8)
 
 
 def gradient_case(sectors: int = 15, frequencies: int = 512, alphas: int = 64) -> Case:

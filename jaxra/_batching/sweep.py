@@ -12,7 +12,7 @@ from jaxra._batching import stacked
 from jaxra._batching.chunks import Chunks
 from jaxra._batching.tiling import Tiling, checked_alphas, working_bytes
 from jaxra._core import checks
-from jaxra._core.moments import Moments, responses
+from jaxra._core.moments import Moments, compacted, responses
 from jaxra._engine import compiled_if, entry, memory, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import Shape, is_transformed, record
@@ -85,7 +85,7 @@ def sweep(
     batch = checks.common_batch(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
     )
-    fields = _swept(solver, moments, metric, alphas, batch, chunk_size, progress)
+    fields = _swept(solver, compacted(moments), metric, alphas, batch, chunk_size, progress)
     if batch:
         fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
     # NaN is also how a sweep marks RDA on too few segments.

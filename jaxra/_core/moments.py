@@ -12,11 +12,11 @@ from jaxra._core import checks
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.estimation import Estimation
-from jaxra._core.observations import Observations, blocks_to_scale, combine
+from jaxra._core.observations import NARROW, Observations, blocks_to_scale, combine, combined
 from jaxra._core.scatter import Scatter, checked_pieces
 from jaxra._engine import entry, memory, program, xp
 from jaxra._engine.deferred import Deferring, original
-from jaxra._engine.trees import Shape, all_finite, map_batch, nan_unless, record
+from jaxra._engine.trees import Shape, all_finite, is_transformed, map_batch, nan_unless, record
 from jaxra._linalg.basics import adjoint
 
 
@@ -193,9 +193,12 @@ class Moments(Deferring):
                 return block
             return truncate_each(block, rank, cut)
 
-        y = self.y if y_rank is None else responses(self, "y_rank")
+        if x_rank is None and y_rank is None and rtol is None:
+            return self
+        whole = compacted(self)
+        y = whole.y if y_rank is None else responses(whole, "y_rank")
         return dataclasses.replace(
-            self, x=truncate(self.x, "x_rank", x_rank), y=y and truncate(y, "y_rank", y_rank)
+            self, x=truncate(whole.x, "x_rank", x_rank), y=y and truncate(y, "y_rank", y_rank)
         )
 
     def __repr__(self) -> str:
@@ -206,6 +209,17 @@ class Moments(Deferring):
             f"Moments(x variables: {x.n_variables}, y variables: {y.n_variables if y else 0}, "
             f"batch: {self.batch_shape}, {x.factor.dtype})"
         )
+
+
+def compacted(moments: Moments) -> Moments:
+    """Before the blocks are decomposed: with the QR that `from_data` spares wider tables."""
+    blocks = {name: block for name in "xy" if (block := getattr(moments, name))}
+    variables = sum(block.n_variables for block in blocks.values())
+    is_tall = NARROW < variables < moments.x.factor.shape[-1] / 2
+    if not is_tall or moments.estimation is not None or is_transformed(moments):
+        return moments
+    x, y = combined(blocks, "", True)
+    return dataclasses.replace(moments, x=x, y=y)
 
 
 def require_moments(value: Any, user: str) -> None:

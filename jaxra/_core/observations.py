@@ -213,11 +213,11 @@ def combine(blocks: dict[str, Block], standardize: str, may_shrink: bool) -> Blo
     alike = len({block.batch_shape for block in blocks.values()}) == 1
     if alike and not (shrinks or standardize or "given" in blocks):
         return blocks["x"], blocks.get("y")
-    return _combine(blocks, standardize, shrinks)
+    return combined(blocks, standardize, shrinks)
 
 
 @program(1, 2)
-def _combine(blocks: dict[str, Block], standardize: str, shrinks: bool) -> Blocks:
+def combined(blocks: dict[str, Block], standardize: str, shrinks: bool) -> Blocks:
     def each_element(*each: Block) -> Blocks:
         named = dict(zip(blocks, each, strict=True))
         if conditions := named.pop("given", None):
@@ -225,10 +225,12 @@ def _combine(blocks: dict[str, Block], standardize: str, shrinks: bool) -> Block
             named = {k: b.given(conditions, svd) for k, b in named.items()}
             named = nan_unless(all_finite(conditions), named)
         named = {k: b.standardized() if k in standardize else b for k, b in named.items()}
-        if shrinks:
-            factors = [block.factor for block in named.values()]
-            parts = xp.split(shrink(xp.concatenate(factors)), [len(factors[0])])
-            named = {k: named[k]._replace(factor=f) for k, f in zip(named, parts, strict=False)}
-        return named["x"], named.get("y")
+        return _shrunk(named["x"], named.get("y")) if shrinks else (named["x"], named.get("y"))
 
     return map_batch(each_element, [*blocks.values()], [b.batch_shape for b in blocks.values()])
+
+
+def _shrunk(x: Block, y: Block | None) -> Blocks:
+    factor = shrink(x.factor if y is None else xp.concatenate([x.factor, y.factor]))
+    top, bottom = xp.split(factor, [x.n_variables])
+    return x._replace(factor=top), y and y._replace(factor=bottom)

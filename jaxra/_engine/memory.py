@@ -43,11 +43,12 @@ def aligned_copy(array: np.ndarray) -> np.ndarray:
     return copy
 
 
-def is_own(array: Any) -> bool:
-    """Whether it is a view of memory from `aligned`."""
-    while type(array) is np.ndarray:
-        array = array.base
-    return type(array) is Allocation
+def is_own(array: np.ndarray) -> bool:
+    """Whether it is most of some memory from `aligned`. A small part would keep the rest alive."""
+    base: Any = array
+    while type(base) is np.ndarray:
+        base = base.base
+    return type(base) is Allocation and 2 * array.nbytes > base.nbytes
 
 
 def size_of(tree: Any) -> int:

@@ -15,6 +15,9 @@ T = TypeVar("T")
 SHORT = 8  # Along an axis this short, calling a library costs more than the arithmetic.
 
 
+limits_of = functools.cache(jnp.finfo)
+
+
 def fall_back(result: T, failed: Array, again: Callable[[Array], T]) -> T:
     """`again(True)` in place of a result that failed. Under vmap a cond would always run it.
 
@@ -27,12 +30,12 @@ def fall_back(result: T, failed: Array, again: Callable[[Array], T]) -> T:
 
 
 def epsilon(a: Array) -> float:
-    return float(jnp.finfo(a.dtype).eps)
+    return float(limits_of(a.dtype).eps)
 
 
 def is_moderate(size: Any, dtype: Any) -> Any:
     """Whether numbers of about this size can be squared, and the squares used, with no care."""
-    limits = jnp.finfo(dtype)
+    limits = limits_of(dtype)
     return (size > limits.tiny**0.25) & (size < limits.max**0.25)
 
 
@@ -70,7 +73,7 @@ def short_sum(a: Array, axis: int) -> Array:
 
 def sum_of_squares(a: Array, axis: int) -> Array:
     """Right wherever the sum has room, though XLA flushes subnormal squares to zero."""
-    sums, limits = ops.squares(a, axis), jnp.finfo(a.dtype)
+    sums, limits = ops.squares(a, axis), limits_of(a.dtype)
     is_small = (sums < limits.tiny / limits.eps**2) & (sums > 0)
     up = float(limits.eps) ** -2
 

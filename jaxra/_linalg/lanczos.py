@@ -1,4 +1,4 @@
-"""Block Golub–Kahan–Lanczos bidiagonalisation, with full reorthogonalisation.
+"""Block Golub–Kahan–Lanczos bidiagonalisation, with full reorthogonalisation and thick restarts.
 
 It finds leading singular triplets from products with the matrix alone. Nothing is squared, so they
 are as accurate as LAPACK's. Nothing here is differentiated.
@@ -16,7 +16,8 @@ from jaxra._linalg.svd import library_svd
 from jaxra._linalg.tall import Matrix, apply, apply_adjoint
 
 LEAST_BLOCK = 12  # Reading the matrix costs as much as multiplying it by this many columns.
-FEWEST_STEPS, MOST_STEPS = 4, 128  # Pure noise takes about sixty.
+FEWEST_BLOCKS, MOST_BLOCKS, RESTART_BLOCKS = 4, 16, 4  # before a check, in a basis, and kept of it
+SIDE_PER_STEP = 8  # A full SVD costs about as much as a step for each so many of the shorter side.
 RESIDUAL = 128  # times ε and a triplet's own singular value
 KEPT = 0.1  # The least share of a new direction that must survive its second projection.
 
@@ -35,17 +36,18 @@ class _Bases(NamedTuple):
     v: Array
     projected: Array
     rest: Array
+    blocks: Array | int
     steps: Array | int
     orthonormal: Array
 
 
-def has_room(side: int, count: int, blocks: int = 4 * FEWEST_STEPS) -> bool:
+def has_room(side: int, count: int, blocks: int = MOST_BLOCKS) -> bool:
     """Whether a matrix with this shorter side leaves room to converge."""
     return side >= blocks * _block_width(count)
 
 
 def lanczos(a: Matrix, count: int) -> PartialSVD:
-    """It gives up when the bases span half the shorter side, and a full SVD would be no slower."""
+    """It gives up when it has cost as much as a full SVD."""
     return ops.one_at_a_time(functools.partial(_lanczos, count=count))(a)
 
 
@@ -56,11 +58,15 @@ def _block_width(count: int) -> int:
 
 def _lanczos(a: Matrix, count: int) -> PartialSVD:
     (rows, columns), width = a.shape, _block_width(count)
-    limit = min(MOST_STEPS, min(rows, columns) // (2 * width))
-    most = limit * width
+    limit = min(MOST_BLOCKS, min(rows, columns) // (2 * width))
+    most, kept = limit * width, RESTART_BLOCKS * width
+
+    def started(u: Array, v: Array, projected: Array) -> list[Array]:
+        parts = u, v, xp.pad(projected, [(0, most - len(projected)), (0, 0)])
+        return [ops.extend(ops.room(len(part), most, a.dtype), 0, part) for part in parts]
 
     def step(bases: _Bases) -> _Bases:
-        start = bases.steps * width
+        start = bases.blocks * width
         new_v, v_is_sound = _orthonormal(bases.v, bases.rest)
         image = apply(a, new_v)
         new_u, u_is_sound = _orthonormal(bases.u, _outside(bases.u, image))
@@ -71,28 +77,37 @@ def _lanczos(a: Matrix, count: int) -> PartialSVD:
             v,
             ops.extend(bases.projected, start, column),
             _outside(v, apply_adjoint(a, new_u)),
+            bases.blocks + 1,
             bases.steps + 1,
             bases.orthonormal & u_is_sound & v_is_sound,
         )
 
+    def restart(bases: _Bases, ritz: PartialSVD) -> _Bases:
+        projected = xp.diag(ritz.s).astype(a.dtype)
+        u, v, projected = started(apply(bases.u, ritz.u), apply(bases.v, ritz.v), projected)
+        return bases._replace(u=u, v=v, projected=projected, blocks=RESTART_BLOCKS)
+
     def advance(state: tuple[_Bases, PartialSVD]) -> tuple[_Bases, PartialSVD]:
-        """The small SVD grows costly, so the checks grow further apart."""
-        steps = state[0].steps
-        until = xp.clip(steps + xp.maximum(1, steps // 5), FEWEST_STEPS, limit)
-        bases = ops.while_loop(lambda bases: bases.steps < until, step, state[0])
-        return bases, _ritz_triplets(bases, count)
+        """The checks grow further apart, as a search that is long is unlikely to end soon."""
+        bases = ops.cond(state[0].blocks == limit, restart, lambda bases, _: bases, *state)
+        until = xp.clip(bases.blocks + xp.maximum(1, bases.steps // 4), FEWEST_BLOCKS, limit)
+        bases = ops.while_loop(lambda bases: bases.blocks < until, step, bases)
+        return bases, _ritz_triplets(bases, kept, count)
 
     def unfinished(state: tuple[_Bases, PartialSVD]) -> Array:
-        bases, found = state
-        return ~found.converged & bases.orthonormal & (bases.steps < limit)
+        bases, ritz = state
+        has_time = bases.steps * SIDE_PER_STEP < min(rows, columns)
+        return ~ritz.converged & bases.orthonormal & has_time
 
     start = xp.asarray(np.random.default_rng(0).normal(size=(columns, width)), a.dtype)
-    empty = _Bases(*(ops.room(n, most, a.dtype) for n in (rows, columns, most)), start, 0, xp.True_)
-    zeros = xp.zeros((most, count), a.dtype)
-    nothing = PartialSVD(zeros, zeros[0].real, zeros, xp.False_)
-    bases, found = ops.while_loop(unfinished, advance, (empty, nothing))
-    used = bases.u.shape[1]
-    return found._replace(u=apply(bases.u, found.u[:used]), v=apply(bases.v, found.v[:used]))
+    u, v, projected = started(*(xp.zeros((n, 0), a.dtype) for n in (rows, columns, 0)))
+    zeros = xp.zeros((most, kept), a.dtype)
+    nothing = PartialSVD(zeros, zeros[0].real, zeros, xp.asarray(False))
+    state = _Bases(u, v, projected, start, 0, 0, xp.asarray(True)), nothing
+    bases, (u, s, v, converged) = ops.while_loop(unfinished, advance, state)
+    return PartialSVD(
+        apply(bases.u, u[:, :count]), s[:count], apply(bases.v, v[:, :count]), converged
+    )
 
 
 def _orthonormal(basis: Array, projected: Array) -> tuple[Array, Array]:
@@ -109,19 +124,11 @@ def _outside(basis: Array, a: Array) -> Array:
     return a - apply(basis, apply_adjoint(basis, a))
 
 
-def _ritz_triplets(bases: _Bases, count: int) -> PartialSVD:
-    """With the vectors as coordinates in the bases."""
-    (most, held), width = bases.projected.shape, bases.rest.shape[1]
-
-    def of_first(size: int) -> tuple[Array, Array, Array]:
-        u, s, vh = library_svd(bases.projected[:size, :size])
-        u, v = (xp.pad(each[:, :count], [(0, most - size), (0, 0)]) for each in (u, adjoint(vh)))
-        return u, s[:count], v
-
-    # Compiled, the matrix has all its room from the start, and most of that is zeros.
-    sizes = np.array([*(size for size in width * 8 * 3 ** np.arange(3) if size < held), held])
-    branches = [functools.partial(of_first, size) for size in sizes]
-    u, s, v = ops.switch((sizes < bases.steps * width).sum(), branches)
-    residuals = norm(bases.rest @ ops.dynamic_slice(u, (bases.steps - 1) * width, width), 0)
-    converged = (residuals <= epsilon(s) * xp.maximum(s[0], RESIDUAL * s)).all()
-    return PartialSVD(u, s, v, converged & bases.orthonormal)
+def _ritz_triplets(bases: _Bases, kept: int, count: int) -> PartialSVD:
+    """With the vectors as coordinates in the bases. It has converged if the first `count` have."""
+    width = bases.rest.shape[1]
+    u, s, vh = library_svd(bases.projected[: bases.u.shape[1]])
+    last = ops.dynamic_slice(u[:, :count], (bases.blocks - 1) * width, width)
+    allowed = epsilon(s) * xp.maximum(s[0], RESIDUAL * s[:count])
+    converged = (norm(apply(bases.rest, last), 0) <= allowed).all() & bases.orthonormal
+    return PartialSVD(u[:, :kept], s[:kept], adjoint(vh[:kept]), converged)

@@ -51,10 +51,10 @@ def _by_gram(a: Array, count: int) -> PartialSVD:
         v = eigenvectors()
     image = apply(a, v)
     s = norm(image, 0)
-    return PartialSVD(image * reciprocal(s)[None, :], s, v, xp.True_)
+    return PartialSVD(image * reciprocal(s)[None, :], s, v, xp.asarray(True))
 
 
 def _by_qr(a: Array, count: int) -> PartialSVD:
     q, r = tall_qr(a)
     u, s, vh = plain_svd(r)
-    return PartialSVD(apply(q, u[:, :count]), s[:count], adjoint(vh[:count]), xp.True_)
+    return PartialSVD(apply(q, u[:, :count]), s[:count], adjoint(vh[:count]), xp.asarray(True))

@@ -70,8 +70,9 @@ class TruncatedSVD(NamedTuple):
         squares have room.
         """
         size = ops.stop_gradient(self.core[0, 0].real)
-        smallest = xp.where(self.live, self.singular_values, size).min()
-        size = xp.where(midway, xp.sqrt(size) * xp.sqrt(smallest), size)
+        if not ops.surely(xp.logical_not(midway)):  # Otherwise a batch of α shares the division.
+            smallest = xp.where(self.live, self.singular_values, size).min()
+            size = xp.where(midway, xp.sqrt(size) * xp.sqrt(smallest), size)
         return self._replace(core=self.core / xp.where(self.live, size, 1)[:, None]), size
 
     def solve(self, b: Array) -> Array:

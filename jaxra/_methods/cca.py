@@ -2,7 +2,7 @@
 
 from jaxra._core.estimation import REGULARIZE, exceeds, require_estimates
 from jaxra._core.fit import Fit
-from jaxra._core.moments import Moments, responses
+from jaxra._core.moments import Moments, compacted, responses
 from jaxra._engine import entry, program, xp
 from jaxra._engine.trees import nan_unless
 from jaxra._linalg.basics import adjoint
@@ -25,7 +25,7 @@ def cca(moments: Moments, n_components: int) -> Fit:
     count = checked_count(n_components, moments.x.n_variables, n_y)
 
     def in_full(moments: Moments) -> Fit:
-        problem = Problem.of(moments)
+        problem = Problem.of(compacted(moments))
         ranks = problem.x_svd.rank + problem.y_svd.rank
         remedies = "lower the ranks with moments.truncated", REGULARIZE
         require_estimates(

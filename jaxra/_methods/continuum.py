@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxra._core import checks
 from jaxra._core.estimation import exceeds
 from jaxra._core.fit import Fit
-from jaxra._core.moments import Moments, responses
+from jaxra._core.moments import Moments, compacted, responses
 from jaxra._engine import entry, memory, ops, program, xp
 from jaxra._engine.trees import nan_unless
 from jaxra._linalg.basics import adjoint, pad_columns, unit_columns
@@ -81,7 +81,7 @@ def pls(moments: Moments, n_components: int, *, variant: Variant = "svd") -> Fit
 
 def _fit_at(user: str, solver: Solver, moments: Moments, alpha: Any, metric: Any = None) -> Fit:
     def in_full(moments: Moments) -> Fit:
-        problem = Problem.of(moments, metric).require_estimates(user, alpha)
+        problem = Problem.of(compacted(moments), metric).require_estimates(user, alpha)
         return problem.reviewed(_fit(solver, problem, alpha), alpha == 0)
 
     routes = routes_for(solver, moments, alpha) if metric is None else []
@@ -104,7 +104,7 @@ def regression(moments: Moments) -> Fit:
     The components are all of RDA's, so `explained_y[..., -1]` is R².
     """
     count = min(responses(moments, "regression").n_variables, *moments.x.factor.shape[-2:])
-    problem = Problem.of(moments).require_estimates("regression")
+    problem = Problem.of(compacted(moments)).require_estimates("regression")
     return problem.reviewed(_regression(Solver(count), problem))
 
 

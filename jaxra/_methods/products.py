@@ -56,11 +56,13 @@ def paired(x: Block, y: Block, new_x: Sphered, new_y: Sphered, count: int) -> Ca
     on_x, on_y = apply(x.factor, x_latent), apply(y.factor, x_latent)
     weights = x.unfiltered(found.x_weights)
     loadings = Loadings(
-        weights / sizes[None, :],
-        apply(weights, mixing),
-        *(each / sizes[None, :] for each in (on_x, on_y)),
-        *(apply(each, mixing) for each in (on_x, on_y)),
-        s / (sizes * norm(y_latent, 0)),
+        weights=weights / sizes[None, :],
+        basis=apply(weights, mixing),
+        x_patterns=on_x / sizes[None, :],
+        y_patterns=on_y / sizes[None, :],
+        x=apply(on_x, mixing),
+        y=apply(on_y, mixing),
+        correlations=s / (sizes * norm(y_latent, 0)),
     )
     is_sound = converged & new_x.is_sound & new_y.is_sound & _has_digits(s) & ~is_collinear
     return Candidate(found, loadings, is_sound & _are_real(x, y, found, loadings))
@@ -73,19 +75,21 @@ def kernel_pls(x: Block, y: Block, count: int) -> Candidate:
     """
     new_x, new_y = as_it_is(x, y), as_it_is(y, x)
     predictors, responses = new_x.factor, formed(new_y.factor)
-    cross = apply(predictors, adjoint(responses))
-    latent, steps, converged = ops.room(responses.shape[1], count, cross.dtype), [], xp.True_
-    for number in range(count):
-        u, done = _leading_direction(cross)
+
+    def step(state: tuple[Array, Array], number: Array) -> tuple[tuple[Array, Array], tuple]:
+        cross, latent = state
+        u, converged = _leading_direction(cross)
         direction = cross if len(u) == 1 else cross @ u
         scores = apply_adjoint(predictors, direction)
         unit = unit_columns(outside(latent, scores))
         on_x, on_y = predictors @ unit, responses @ unit
-        cross = cross - (on_y.conj() * on_x.T).T
-        latent, converged = ops.extend(latent, number, unit), converged & done
-        steps.append((direction.T, scores.T, on_x.T, on_y.T))
+        state = cross - (on_y.conj() * on_x.T).T, ops.extend(latent, number, unit)
+        return state, (converged, *(each[:, 0] for each in (direction, scores, on_x, on_y)))
 
-    directions, scores, on_x, on_y = (xp.concatenate(each).T for each in zip(*steps, strict=True))
+    cross = apply(predictors, adjoint(responses))
+    start = cross, ops.room(responses.shape[1], count, cross.dtype)
+    (_, latent), (converged, *steps) = ops.scan(step, start, xp.arange(count))
+    directions, scores, on_x, on_y = (each.T for each in steps)
     triangle, s = xp.triu(adjoint(latent) @ scores), norm(directions, 0)
     weights = apply(directions, ops.solve_triangular(triangle, xp.eye(count, dtype=cross.dtype)))
     y_latent = apply_adjoint(responses, on_y)
@@ -100,7 +104,9 @@ def kernel_pls(x: Block, y: Block, count: int) -> Candidate:
     # Deflation leaves the rounding error of the first cross-covariance in all the later ones.
     size = xp.sqrt(x.variance.sum()) * xp.sqrt(y.variance.sum())
     has_digits = (s > tolerances.DEFLATED(s) * size).all() & is_moderate(s, s.dtype).all()
-    return Candidate(found, loadings, converged & has_digits & _are_real(x, y, found, loadings))
+    return Candidate(
+        found, loadings, converged.all() & has_digits & _are_real(x, y, found, loadings)
+    )
 
 
 def _leading_direction(cross: Array) -> tuple[Array, Any]:

@@ -3,8 +3,9 @@
 Derivatives need all the axes, so none serves a transformed call.
 """
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from jax import Array
@@ -83,10 +84,13 @@ def _canonical(x: Block, y: Block, alpha: Array, count: int) -> Candidate:
     return paired(x, y, by_cholesky(x, a, b), by_cholesky(y, a, b), count)
 
 
-class _Ridged(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Ridged:
+    """Unlike a closure, it equals the last one, and so finds its compiled program."""
+
     sphere: Callable[[Block, Array, Array], Sphered]
     relative: bool
 
-    def __call__(self, x: Block, y: Block, alpha: Array, count: int) -> Candidate:
+    def __call__(self, x: Block, y: Block, alpha: Array, count: int, /) -> Candidate:
         new_x = self.sphere(x, *ridge_terms(x, alpha, self.relative))
         return paired(x, y, new_x, Sphered(None, y.factor), count)

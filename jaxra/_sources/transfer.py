@@ -33,6 +33,8 @@ def transfer_function(transition: Array, inputs: Array, frequencies: Array, chun
 
 def _times(matrix: Array, z: Array) -> Array:
     def product(z: Array) -> Array:
+        if len(z) * z[:, 0].size < ops.UNTHREADED:
+            return (matrix @ z.swapaxes(0, 1)).swapaxes(0, 1)
         return (matrix @ z.reshape(len(z), -1)).reshape(z.shape)
 
     return product(z) if xp.iscomplexobj(matrix) else ops.complex(product(z.real), product(z.imag))

@@ -120,7 +120,7 @@ def _errors(
     test: Rows,
     alpha: Array,
 ) -> Scored:
-    def score(x: Block, y: Block, test: Rows) -> Scored:
+    def score(x: Block, y: Any, test: Rows) -> Scored:
         return _score(route, count, by_response, x, y, HeldOut.of(observations, test), alpha)
 
     return ops.vmap(score)(training.x, training.y, test)

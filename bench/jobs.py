@@ -50,7 +50,7 @@ def on_arrays(method: str, field: str, options: dict, x: np.ndarray, y: Any, cou
     return lambda: np.asarray(getattr(fit(jaxra.Moments.from_data(x, y), count, **options), field))
 
 
-def on_labels(method: str, field: str, options: dict, x: np.ndarray, y: Any, count: int) -> Call:
+def on_labels(method: str, field: str, options: dict, x: Any, y: Any, count: int) -> Call:
     import jaxra
 
     is_climate = method in ("pca", "pls", "crpls") and "variant" not in options

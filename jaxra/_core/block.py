@@ -25,7 +25,7 @@ from jaxra._linalg.basics import (
 )
 from jaxra._linalg.derivatives import zero_unless
 from jaxra._linalg.tall import arithmetic_error, is_long
-from jaxra._linalg.truncated import TruncatedSVD, decompose, varies
+from jaxra._linalg.truncated import MARGIN, TruncatedSVD, decompose, varies
 
 
 class Prefilter(NamedTuple):
@@ -131,10 +131,12 @@ class Block(NamedTuple):
     def given(self, conditions: "Block", svd: TruncatedSVD) -> "Block":
         """What is left after regression on the conditions, whose SVD is given."""
         slopes = adjoint(svd.u @ svd.solve_adjoint(adjoint(self.factor @ svd.w)))
-        inherited = norm(slopes * conditions.noise[None, :], 1)
+        noise = ops.stop_gradient(self.noise + norm(slopes * conditions.noise[None, :], 1))
+        left = adjoint(outside(svd.w, adjoint(self.factor)))
+        is_explained = ops.squares(ops.stop_gradient(left), 1) <= (MARGIN * noise) ** 2
         return self._replace(
-            factor=adjoint(outside(svd.w, adjoint(self.factor))),
-            noise=ops.stop_gradient(self.noise + inherited),
+            factor=zero_unless(~is_explained[:, None], left),
+            noise=noise,
             preprocessing=self.preprocessing._replace(
                 given_mean=conditions.preprocessing.mean, given_slopes=slopes
             ),

@@ -12,7 +12,7 @@ from jaxra._core import checks
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.estimation import Estimation
-from jaxra._core.observations import NARROW, Observations, blocks_to_scale, combine, combined
+from jaxra._core.observations import ALWAYS_SHRUNK, Observations, blocks_to_scale, combine, combined
 from jaxra._core.scatter import Scatter, checked_pieces
 from jaxra._engine import entry, memory, program, xp
 from jaxra._engine.deferred import Deferring, original
@@ -215,7 +215,7 @@ def compacted(moments: Moments) -> Moments:
     """Before the blocks are decomposed: with the QR that `from_data` spares wider tables."""
     blocks = {name: block for name in "xy" if (block := getattr(moments, name))}
     variables = sum(block.n_variables for block in blocks.values())
-    is_tall = NARROW < variables < moments.x.factor.shape[-1] / 2
+    is_tall = ALWAYS_SHRUNK < variables < moments.x.factor.shape[-1] / 2
     if not is_tall or moments.estimation is not None or is_transformed(moments):
         return moments
     x, y = combined(blocks, "", True)

@@ -27,7 +27,7 @@ from jaxra._linalg.tall import is_long
 T = TypeVar("T")
 Blocks = tuple[Block, Block | None]
 
-NARROW = 128  # variables, whose QR takes about as long as centring a copy
+ALWAYS_SHRUNK = 128  # variables, whose QR takes about as long as centring a copy
 LARGE_BYTES, TALL = 2**28, 100  # A copy this large is avoided, with this many samples a variable.
 
 
@@ -174,7 +174,7 @@ def worth_shrinking(samples: int, variables: int) -> bool:
     """A QR makes the factor square. For many variables it costs more than a few components do."""
     size = 8 * samples * variables
     is_large = size > memory.capacity() / 8 or (size > LARGE_BYTES and samples > TALL * variables)
-    return samples > variables and (variables <= NARROW or is_large)
+    return samples > variables and (variables <= ALWAYS_SHRUNK or is_large)
 
 
 def blocks_to_scale(standardize: bool | str, has_y: bool) -> str:

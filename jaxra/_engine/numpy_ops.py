@@ -229,6 +229,7 @@ def room(rows: int, columns: int, dtype: Any) -> np.ndarray:
 
 
 def extend(a: Any, start: int, columns: Any) -> Any:
+    """In the rest of the memory that `room` gave out."""
     if Batched in (type(a), type(columns)):
         return np.concatenate([a.T, columns.T]).T
     a.base[start : start + columns.shape[1]] = columns.T

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxra._engine import ops, xp
-from jaxra._linalg.basics import adjoint, epsilon, norm
+from jaxra._linalg.basics import adjoint, epsilon, norm, outside
 from jaxra._linalg.svd import library_svd
 from jaxra._linalg.tall import Matrix, apply, apply_adjoint
 
@@ -69,14 +69,14 @@ def _lanczos(a: Matrix, count: int) -> PartialSVD:
         start = bases.blocks * width
         new_v, v_is_sound = _orthonormal(bases.v, bases.rest)
         image = apply(a, new_v)
-        new_u, u_is_sound = _orthonormal(bases.u, _outside(bases.u, image))
+        new_u, u_is_sound = _orthonormal(bases.u, outside(bases.u, image, 1))
         u, v = ops.extend(bases.u, start, new_u), ops.extend(bases.v, start, new_v)
         column = xp.pad(apply_adjoint(u, image), [(0, most - u.shape[1]), (0, 0)])
         return _Bases(
             u,
             v,
             ops.extend(bases.projected, start, column),
-            _outside(v, apply_adjoint(a, new_u)),
+            outside(v, apply_adjoint(a, new_u), 1),
             bases.blocks + 1,
             bases.steps + 1,
             bases.orthonormal & u_is_sound & v_is_sound,
@@ -115,13 +115,9 @@ def _orthonormal(basis: Array, projected: Array) -> tuple[Array, Array]:
 
     Where the matrix has run out of rank they are rounding error, which serves as a new start.
     """
-    columns = _outside(basis, xp.linalg.qr(projected)[0])
+    columns = outside(basis, xp.linalg.qr(projected)[0], 1)
     values, vectors = xp.linalg.eigh(adjoint(columns) @ columns)
     return apply(columns, vectors * ops.rsqrt(values)[None, :]), values[0] > KEPT**2
-
-
-def _outside(basis: Array, a: Array) -> Array:
-    return a - apply(basis, apply_adjoint(basis, a))
 
 
 def _ritz_triplets(bases: _Bases, kept: int, count: int) -> PartialSVD:

@@ -31,6 +31,8 @@ GRADED = Tolerance(0.3)
 SQUARABLE = Tolerance(1 / 4)
 # The least share of the first cross-covariance that PLS2's kernel algorithm may deflate it to.
 DEFLATED = Tolerance(0.4)
+# How far the data's rounding may turn a fit that has not removed the directions within it.
+UNTRUNCATED = Tolerance(0.3)
 # What rounding leaves of a column that lies in the span of others, as a share of its length.
 IN_SPAN = Tolerance(3 / 4)
 # The same for its squared length, taken from a Gram matrix, which has summed many products.

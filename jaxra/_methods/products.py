@@ -32,6 +32,7 @@ def principal(x: Block, y: Block | None, count: int) -> Candidate:
     u = _sharpened(x, x.factor, u, latent / s[None, :])
     weights, patterns = u / s[None, :], u * s[None, :]
     is_sound = converged & _has_digits(s) & (_noise(x, weights) < 1).all()
+    is_sound = is_sound & _is_unmoved(norm(x.noise, 0) / s, latent)
     if y is None:
         on_y, y_weights, y_latent, correlations = patterns, u, latent, xp.ones_like(s)
     else:
@@ -65,7 +66,9 @@ def paired(x: Block, y: Block, new_x: Sphered, new_y: Sphered, count: int) -> Ca
         correlations=s / (sizes * norm(y_latent, 0)),
     )
     is_sound = converged & new_x.is_sound & new_y.is_sound & _has_digits(s) & ~is_collinear
-    return Candidate(found, loadings, is_sound & _are_real(x, y, found, loadings))
+    moved = (new_x.noise * norm(y_latent, 0) + new_y.noise * sizes) / s
+    is_sound = is_sound & _is_unmoved(moved, x_latent) & _are_real(x, y, found, loadings)
+    return Candidate(found, loadings, is_sound)
 
 
 def kernel_pls(x: Block, y: Block, count: int) -> Candidate:
@@ -104,6 +107,10 @@ def kernel_pls(x: Block, y: Block, count: int) -> Candidate:
     # Deflation leaves the rounding error of the first cross-covariance in all the later ones.
     size = xp.sqrt(x.variance.sum()) * xp.sqrt(y.variance.sum())
     has_digits = (s > tolerances.DEFLATED(s) * size).all() & is_moderate(s, s.dtype).all()
+    # The share of y that noise can reach is what the earlier components have left of it.
+    left = norm(y_latent - latent @ xp.triu(adjoint(latent) @ y_latent, 1), 0) / norm(on_y, 0)
+    moved = (new_x.noise * left + new_y.noise * xp.diag(triangle).real / s) / s
+    has_digits = has_digits & _is_unmoved(moved, latent)
     return Candidate(
         found, loadings, converged.all() & has_digits & _are_real(x, y, found, loadings)
     )
@@ -142,6 +149,15 @@ def _sharpened(block: Block, factor: Matrix, vectors: Array, latent: Array) -> A
 
 def _has_digits(s: Array) -> Array:
     return ~graded(s[-1], s[0]) & is_moderate(s, s.dtype).all()
+
+
+def _is_unmoved(bounds: Array, latent: Array) -> Array:
+    """Whether it makes no difference that the directions within rounding error were not removed.
+
+    The bounds are on each component's turn, for errors that line up with its latent variable. Over
+    n columns, rounding does that by one part in √n.
+    """
+    return (bounds < tolerances.UNTRUNCATED(bounds) * len(latent) ** 0.5).all()
 
 
 def _are_real(x: Block, y: Block, found: Components, loadings: Loadings) -> Array:

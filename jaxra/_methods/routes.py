@@ -40,8 +40,8 @@ def routes_for(
     if alpha == 0 and moments.estimation is not None and not is_narrow:
         return []  # Whether it is refused depends on the rank.
     has_root = is_narrow or (float(alpha) > 0 and variables < 2 * columns)
-    ways = [by_cholesky] * has_root + [by_svd] * may_decompose
-    return [_Ridged(sphere, solver.relative) for sphere in ways]
+    ways = {by_cholesky: has_root, by_svd: may_decompose}
+    return [_Ridged(sphere, solver.relative) for sphere, applies in ways.items() if applies]
 
 
 def routes_for_pca(moments: Moments, count: int) -> list[Route]:
@@ -93,4 +93,4 @@ class _Ridged:
 
     def __call__(self, x: Block, y: Block, alpha: Array, count: int, /) -> Candidate:
         new_x = self.sphere(x, *ridge_terms(x, alpha, self.relative))
-        return paired(x, y, new_x, Sphered(None, y.factor), count)
+        return paired(x, y, new_x, Sphered.of(y), count)

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxra._core.block import Block, svd_of
 from jaxra._engine import ops, xp
-from jaxra._linalg.basics import abs2, adjoint
+from jaxra._linalg.basics import abs2, adjoint, norm
 from jaxra._linalg.partial import GRAM_SIDE
 from jaxra._linalg.tall import Matrix, Product, apply, cholesky_qr, inverse_root
 from jaxra._linalg.truncated import noise_floor
@@ -19,7 +19,13 @@ from jaxra._methods.problem import NO_GAP
 class Sphered(NamedTuple):
     weights: Matrix  # They give the new variables. None if those are the block's own.
     factor: Matrix
+    noise: Array  # The size of all the rounding errors that may hide a lost rank.
     is_sound: Any = True
+
+    @classmethod
+    def of(cls, block: Block) -> "Sphered":
+        """For P = I."""
+        return cls(None, block.factor, norm(block.noise, 0))
 
     def restored(self, weights: Array) -> Array:
         return weights if self.weights is None else apply(self.weights, weights)
@@ -27,18 +33,21 @@ class Sphered(NamedTuple):
 
 def as_it_is(block: Block, other: Block) -> Sphered:
     """For P = I. Where both blocks have more variables than columns, a QR makes this one square."""
-    variables, columns = block.factor.shape
+    (variables, columns), plain = block.factor.shape, Sphered.of(block)
     if columns < min(GRAM_SIDE, other.n_variables, 2 * variables / 3):
-        return Sphered(*cholesky_qr(block.factor))
-    return Sphered(None, block.factor)
+        q, r = cholesky_qr(block.factor)
+        return plain._replace(weights=q, factor=r)
+    return plain
 
 
 def by_cholesky(block: Block, a: Array, b: Array) -> Sphered:
     """It is sound if P is well conditioned, and no direction is near its rounding error."""
     ridge = xp.diag(a * (block.variance > 0))
     inverse, failed = inverse_root(b * (block.factor @ adjoint(block.factor)) + ridge)
-    noise = reach_of_noise(block) * xp.sqrt(b * (block.noise**2 @ abs2(inverse)).sum())
-    return Sphered(inverse, Product(adjoint(inverse), block.factor), ~failed & (noise < 1))
+    noise = xp.sqrt((block.noise**2 @ abs2(inverse)).sum())
+    is_sound = ~failed & (reach_of_noise(block) * xp.sqrt(b) * noise < 1)
+    # With no ridge, that has shown the rank to be full.
+    return Sphered(inverse, Product(adjoint(inverse), block.factor), noise * (a > 0), is_sound)
 
 
 def by_svd(block: Block, a: Array, b: Array) -> Sphered:
@@ -47,7 +56,8 @@ def by_svd(block: Block, a: Array, b: Array) -> Sphered:
     s = svd.singular_values
     whiten = xp.where(svd.live, ops.rsqrt(a + b * s**2), 0)
     weights = Product(svd.u, xp.diag(whiten).astype(svd.w.dtype))
-    return Sphered(weights, adjoint(svd.w) * (whiten * s)[:, None], svd.accuracy <= NO_GAP)
+    factor = adjoint(svd.w) * (whiten * s)[:, None]
+    return Sphered(weights, factor, xp.zeros((), s.dtype), svd.accuracy <= NO_GAP)
 
 
 def reach_of_noise(block: Block) -> float:

@@ -198,3 +198,25 @@ def test_a_wide_table_is_copied_once(job, copies):
         assert tracemalloc.get_traced_memory()[1] < copies * x.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("method", ["pca", "pls", "pls2", "crpls"])  # The others warn.
+def test_rounding_that_outweighs_other_variables_is_removed_as_in_the_full_route(method):
+    x, y = (table - 5 for table in tables(200, 10, 3))
+    x[:, 0], x[:, 2:] = 101325 + x[:, 0] / 2, x[:, 2:] / 100
+    x[:, 1] = 1.1 * x[:, 0]  # One pressure in two units.
+    moments = Moments.from_data(x.astype(np.float32), y)
+    assert_same_fit(METHODS[method](moments, 2), in_full(method, moments, 2))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_variable_that_the_conditions_explain_has_no_weight(method):
+    x, y = tables(200, 10, 3)
+    fit = METHODS[method](Moments.from_data(x * np.append(1e8, np.ones(9)), y, given=x[:, 0]), 2)
+    assert not np.asarray(fit.coefficients)[:, 0].any()
+
+
+@pytest.mark.parametrize("method", ["pca", "pls", "pls2", "rda"])
+def test_ordinary_single_precision_data_need_no_decomposition(method):
+    x, y = (table.astype(np.float32) for table in tables(200, 60, 40))
+    assert is_by_products(METHODS[method](Moments.from_data(x, y), 4))

@@ -23,7 +23,8 @@ from jaxra._methods.solver import Solver
 
 Scored = tuple[Array, Array]  # Each fold's errors, and whether they are sound.
 
-TALL = 4  # samples a variable, from which a shared QR repays itself
+COPIES = 8  # of the rows that a fold reads, while it is fitted and scored
+SAMPLES_PER_VARIABLE = 4  # from which a shared QR repays itself
 FEWEST_ENTRIES = 2**14  # Smaller tables are copied for each fold at no cost.
 
 
@@ -40,7 +41,7 @@ class Training(NamedTuple):
         if is_batch or is_transformed(blocks) or is_traced(blocks) or not observations.center:
             return cls(observations, None, None)
         rows, width = observations.n_rows, sum(block.n_variables for block in blocks.values())
-        is_tall = rows >= TALL * width and rows * width >= FEWEST_ENTRIES
+        is_tall = rows >= SAMPLES_PER_VARIABLE * width and rows * width >= FEWEST_ENTRIES
         return (
             cls(observations, None, _shared_qr(blocks))
             if is_tall
@@ -72,8 +73,9 @@ class Training(NamedTuple):
             errors, is_sound = _masked_errors(*options, self, used, folds.test, alpha)
             if np.all(is_sound):
                 return errors
-        each = 16 * 8 * sum(table.size for table in self.observations.tables.values())
-        each = each if self.qr is None else 4 * self.qr.q.nbytes // folds.size
+        tables = self.observations.tables.values()
+        rows = self.observations.n_rows if self.qr is None else folds.test.index.shape[1]
+        each = COPIES * rows * sum(table.nbytes // len(table) for table in tables)
         parts = []
         for some in np.array_split(
             np.arange(folds.size), -(-folds.size // chunk_length(None, each))
@@ -153,9 +155,10 @@ def _masked_errors(
         errors, is_sound = _score(route, count, by_response, x, y, held_out, alpha)
         return errors, is_sound & x_has_digits & y_has_digits
 
-    width = 8 * count + 4 * (blocks["y"].n_variables + test.index.shape[1])
+    # A fold holds vectors for each of its components, responses and test rows.
+    width = COPIES * count + COPIES // 2 * (blocks["y"].n_variables + test.index.shape[1])
     each = (whole.n_variables + samples) * width * whole.factor.itemsize
-    at_once = min(len(used), chunk_length(None, each, 8 * whole.factor.nbytes))
+    at_once = min(len(used), chunk_length(None, each, COPIES * whole.factor.nbytes))
     return ops.map(score, (used, test), batch_size=at_once)
 
 

@@ -46,9 +46,7 @@ def doubtful(frame: pd.DataFrame, *, by_values: bool = False) -> list[pd.Series]
         return [column for _, column in frame.items()]
     found = np.array([bool(IDENTIFIER.fullmatch(plain(name))) for name in frame.columns.tolist()])
     if by_values:
-        values = frame.to_numpy(float)
-        are_whole = np.flatnonzero(np.isfinite(values[0]) & (values[0] == values[0].round()))
-        found[are_whole] |= np.ptp(values[:, are_whole], axis=0) == len(values) - 1
+        found |= _span_the_rows(frame.to_numpy(float))
     return [frame.iloc[:, place] for place in np.flatnonzero(found)]
 
 
@@ -89,9 +87,19 @@ def require_no_identifier(table: str, column: pd.Series, *, by_values: bool = Fa
     by_name = IDENTIFIER.fullmatch(plain(column.name))
     if (by_name or by_values) and column.dtype.kind in "iuf":
         values = column.to_numpy(float)
-        counts = len(values) > 9 and np.ptp(values) == len(values) - 1
-        if (by_name or counts) and column.is_unique and not (values % 1).any():
+        if (
+            (by_name or _span_the_rows(values[:, None])[0])
+            and column.is_unique
+            and not (values % 1).any()
+        ):
             raise ValueError(_identifier(f"{table}'s column {quoted(column.name)}"))
+
+
+def _span_the_rows(values: np.ndarray) -> np.ndarray:
+    """Which columns start with a whole number, and have the range of a count of the rows."""
+    found = np.isfinite(values[0]) & (values[0] == values[0].round()) & (len(values) > 9)
+    found[found] = np.ptp(values[:, found], axis=0) == len(values) - 1
+    return found
 
 
 def _identifier(where: str) -> str:

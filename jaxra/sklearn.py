@@ -32,6 +32,7 @@ Standardize = bool | Literal["x", "y"]
 
 USUAL_COMPONENTS = 2
 FLOATS = [np.float64, np.float32]  # Rank is judged by the precision that the data came in.
+AS_FLOATS = {"dtype": FLOATS, "ensure_all_finite": False}  # jaxra checks that, and faster.
 
 _predict, _transform = host_entry(Fit.predict), host_entry(Fit.transform)
 
@@ -51,7 +52,7 @@ class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, 
 
     def _read(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=FLOATS)
+        return validate_data(self, X, reset=False, **AS_FLOATS)
 
     def _count(self, most: int) -> int:
         return min(USUAL_COMPONENTS, most) if self.n_components is None else self.n_components
@@ -71,7 +72,7 @@ class _Regressor(base.MultiOutputMixin, base.RegressorMixin, _Transformer):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit to (samples, features) X, and to y with one response or several."""
         options = {"multi_output": True, "y_numeric": True, "ensure_min_samples": 2}
-        table, checked = validate_data(self, X, y, dtype=FLOATS, **options)
+        table, checked = validate_data(self, X, y, **AS_FLOATS, **options)
         checked = np.asarray(check_array(checked, ensure_2d=False, dtype=FLOATS, input_name="y"))
         self._keep(self._fit(_as_it_came(X, table), _as_it_came(y, checked)))
         for name in ("y_weights", "y_patterns", "explained_y", "correlations"):

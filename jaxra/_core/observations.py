@@ -28,7 +28,8 @@ T = TypeVar("T")
 Blocks = tuple[Block, Block | None]
 
 ALWAYS_SHRUNK = 128  # variables, whose QR takes about as long as centring a copy
-LARGE_BYTES, TALL = 2**28, 100  # A copy this large is avoided, with this many samples a variable.
+TALL = 64  # samples a variable, from which the QR's own cubic cost is nothing
+LARGE_BYTES = 2**28  # A copy this large is worth avoiding.
 
 
 class Rows(NamedTuple):
@@ -173,8 +174,9 @@ class Observations:
 def worth_shrinking(samples: int, variables: int) -> bool:
     """A QR makes the factor square. For many variables it costs more than a few components do."""
     size = 8 * samples * variables
-    is_large = size > memory.capacity() / 8 or (size > LARGE_BYTES and samples > TALL * variables)
-    return samples > variables and (variables <= ALWAYS_SHRUNK or is_large)
+    if samples > TALL * variables and (variables <= 2 * ALWAYS_SHRUNK or size > LARGE_BYTES):
+        return True
+    return samples > variables and (variables <= ALWAYS_SHRUNK or size > memory.capacity() / 8)
 
 
 def blocks_to_scale(standardize: bool | str, has_y: bool) -> str:

@@ -31,6 +31,7 @@ random = jax.random
 BLOCK_ENTRIES = sys.maxsize
 # A problem with a side shorter than this is solved at no cost to speak of, whatever the route.
 NEGLIGIBLE_SIDE = 128
+HAS_SYRK = False  # Whether a real aᵀa takes only half the work of another product.
 UNTHREADED = 0  # A batch of products of fewer multiplications each is better left unjoined.
 UNROLLED = 8  # Along an axis this short, arithmetic that is written out beats a library's.
 

@@ -33,6 +33,7 @@ BLOCK_ENTRIES, CACHED_ENTRIES = 2**18, 2**15
 NEGLIGIBLE_SIDE = 0  # Each call costs time, and the full route makes many.
 # OpenBLAS's threads go on spinning after a product, and take cores from any compiled step after it.
 UNTHREADED = 2**14
+HAS_SYRK = True
 UNROLLED = 0  # Nothing is fused, so each step that is written out would be another call.
 
 

@@ -35,6 +35,8 @@ def some(labels: Iterable) -> str:
 
 def plain(label: Any) -> str:
     """What is left without case, stray spaces, invisible characters or type."""
+    if type(label) is str and label.isascii() and label.isalnum():  # Tables can have thousands.
+        return label.lower()
     if isinstance(label, tuple):
         return "\n".join(map(plain, label))
     if isinstance(label, float | np.floating) and label.is_integer():

@@ -252,6 +252,8 @@ def _cosines(gram: Array, for_zeros: int) -> tuple[Array, Array]:
 @program(2)
 def _gram(a: Array, turn: Array | None, panel: int) -> Array:
     a = a if turn is None else a @ turn
+    if ops.HAS_SYRK and not xp.iscomplexobj(a):
+        return a.T @ a
     width = a.shape[1]
     edges = np.linspace(0, width, min(4, max(1, width // panel)) + 1).astype(int)
     panels = [

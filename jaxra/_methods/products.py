@@ -36,6 +36,7 @@ def principal(x: Block, y: Block | None, count: int) -> Candidate:
     if y is None:
         on_y, y_weights, y_latent, correlations = patterns, u, latent, xp.ones_like(s)
     else:
+        is_sound = is_sound & y.is_finite
         y_weights = unit_columns(on_y := apply(y.factor, latent))
         y_latent = apply_adjoint(y.factor, y_weights)
         correlations = norm(on_y, 0) * reciprocal(norm(y_latent, 0))
@@ -110,10 +111,8 @@ def kernel_pls(x: Block, y: Block, count: int) -> Candidate:
     # The share of y that noise can reach is what the earlier components have left of it.
     left = norm(y_latent - latent @ xp.triu(adjoint(latent) @ y_latent, 1), 0) / norm(on_y, 0)
     moved = (new_x.noise * left + new_y.noise * xp.diag(triangle).real / s) / s
-    has_digits = has_digits & _is_unmoved(moved, latent)
-    return Candidate(
-        found, loadings, converged.all() & has_digits & _are_real(x, y, found, loadings)
-    )
+    is_sound = has_digits & _is_unmoved(moved, latent) & _are_real(x, y, found, loadings)
+    return Candidate(found, loadings, converged.all() & is_sound)
 
 
 def _leading_direction(cross: Array) -> tuple[Array, Any]:

@@ -1,5 +1,8 @@
 """Folds that share a QR or their products, against fitting each fold's own rows."""
 
+import functools
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ from sklearn.model_selection import KFold
 
 import jaxra
 from jaxra import Moments
+from jaxra._batching.chunks import CHUNK_BYTES
 from jaxra._core.observations import Observations
 from tests.helpers import assert_relative, draw
 
@@ -106,3 +110,23 @@ def test_the_compiled_engine_shares_as_well(samples, alpha, monkeypatch):
     expected = jaxra.cross_validate(x, y, 2, alphas=[alpha]).rmse
     with jaxra.use_engine("jax"):
         assert_relative(jaxra.cross_validate(x, y, 2, alphas=[alpha]).rmse, expected, 1e-10)
+
+
+def test_leaving_one_out_of_a_tall_table_keeps_to_its_chunks():
+    x, y = np.split(draw(np.random.default_rng(0), 600, 81), [80], axis=1)
+    tracemalloc.start()
+    try:
+        jaxra.cross_validate(x, y, 1, alphas=[0], folds=600)
+        assert tracemalloc.get_traced_memory()[1] < 2 * CHUNK_BYTES
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_single_precision(shape):
+    validate = functools.partial(
+        jaxra.cross_validate, *tables(shape), 2, alphas=[1], variant="pls2"
+    )
+    found = validate(dtype=np.float32).rmse
+    assert found.dtype == np.float32
+    assert_relative(found, validate().rmse, 1e-4)

@@ -1,6 +1,7 @@
 """Fits by products: against the full route and the books, and where they must give way."""
 
 import copy
+import dataclasses
 import gc
 import pickle
 import tracemalloc
@@ -220,3 +221,15 @@ def test_a_variable_that_the_conditions_explain_has_no_weight(method):
 def test_ordinary_single_precision_data_need_no_decomposition(method):
     x, y = (table.astype(np.float32) for table in tables(200, 60, 40))
     assert is_by_products(METHODS[method](Moments.from_data(x, y), 4))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_responses_that_a_traced_call_marked_as_bad_mark_the_fit(method):
+    x, y = tables(30, 6, 5)
+    good = Moments.from_data(x, y)
+    moments = dataclasses.replace(
+        good, y=jax.tree.map(lambda leaf: np.nan * np.array(leaf), good.y)
+    )
+    fit = METHODS[method](moments, 2)
+    assert not fit.converged
+    assert np.isnan(fit.eigenvalues).all()

@@ -210,7 +210,8 @@ class CrossValidation:
         progress: bool | None = None,
     ) -> Array:
         """As `Fold.errors`, whose batch is the folds, after any axis of x's ranks."""
-        if len(alphas) == 1 and (found := self.by_products(alphas[0], by_response)) is not None:
+        is_plain = len(alphas) == 1 and chunk_size is None and not progress
+        if is_plain and (found := self.by_products(alphas[0], by_response)) is not None:
             return found[:, None]
         tiling = Tiling.of(self.n_ranks * self.folds.size, len(alphas), self.sizes, chunk_size)
         with Chunks(

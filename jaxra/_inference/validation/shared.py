@@ -50,12 +50,7 @@ class Training(NamedTuple):
 
     def moments(self, rows: Rows) -> Moments:
         """For a batch of choices of rows."""
-        if self.qr is not None and (used := self._masks(rows)) is not None:
-            left_out = Rows.of([np.flatnonzero(~each) for each in used])
-            blocks, is_sound = _without(self.qr, left_out)
-            if not is_traced(is_sound) and np.all(is_sound):
-                return Moments(*combine(blocks, self.observations.standardize, False))
-        return Moments(*self.observations.blocks_of(rows))
+        return self._from_qr(rows) or Moments(*self.observations.blocks_of(rows))
 
     def errors_by_products(
         self, folds: Folds, solver: Solver, alpha: Any, by_response: bool
@@ -73,21 +68,32 @@ class Training(NamedTuple):
             errors, is_sound = _masked_errors(*options, self, used, folds.test, alpha)
             if np.all(is_sound):
                 return errors
-        tables = self.observations.tables.values()
-        rows = self.observations.n_rows if self.qr is None else folds.test.index.shape[1]
-        each = COPIES * rows * sum(table.nbytes // len(table) for table in tables)
-        parts = []
-        for some in np.array_split(
-            np.arange(folds.size), -(-folds.size // chunk_length(None, each))
-        ):
-            train, test = folds.take(some)
-            errors, is_sound = _errors(
-                *options, self.observations, self.moments(train), test, alpha
-            )
+        parts, at_once = [], chunk_length(None, self._fold_bytes(folds))
+        for start in range(0, folds.size, at_once):
+            train, test = folds.take(np.arange(start, min(start + at_once, folds.size)))
+            training = self.moments(train) if self.qr is None else self._from_qr(train)
+            if training is None:
+                return None
+            errors, is_sound = _errors(*options, self.observations, training, test, alpha)
             if not np.all(is_sound):
                 return None
             parts.append(errors)
         return xp.concatenate(parts)
+
+    def _from_qr(self, rows: Rows) -> Moments | None:
+        if self.qr is None or (used := self._masks(rows)) is None:
+            return None
+        blocks, is_sound = _without(self.qr, Rows.of([np.flatnonzero(~each) for each in used]))
+        if is_traced(is_sound) or not np.all(is_sound):
+            return None
+        return Moments(*combine(blocks, self.observations.standardize, False))
+
+    def _fold_bytes(self, folds: Folds) -> int:
+        rows = self.observations.n_rows
+        width = sum(table.shape[1] for table in self.observations.tables.values())
+        if self.qr is not None:  # It reads the rows that it leaves out, and a square factor.
+            rows = rows - int(folds.train.used.sum(1).min()) + width
+        return COPIES * rows * width * np.dtype(self.observations.dtype).itemsize
 
     def _can_mask(self) -> bool:
         """Conditions are learned anew in each fold, and a wide y's products are its own."""

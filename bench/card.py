@@ -49,7 +49,7 @@ def time_the_sweep() -> None:
     header(f"{fits:,} fits", "First call, s", "Later, s", "Million fits a second")
     runs = []
     for title, contender in contenders.items():
-        runs.append(run := measure(contender, data))
+        runs.append(run := measure(contender, data, patience=LIMIT))  # Compiling may take long.
         row(title, f"{run.first:.1f}", f"{run.seconds:.3g}", f"{fits / run.seconds / 1e6:.3g}")
     difference = largest_relative((), runs[0].answer, runs[1].answer)
     print(f"\n{runs[1].seconds / runs[0].seconds:.3g}× the CPU, differing by {difference:.0e}")

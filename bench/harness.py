@@ -87,17 +87,17 @@ class Run(NamedTuple):
     answer: Any
 
 
-def measure(contender: Callable[..., Any], data: tuple) -> Run:
+def measure(contender: Callable[..., Any], data: tuple, patience: float = LONG) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         # Through a pipe, the data would be in memory twice.
         with open(path := Path(folder, "data"), "wb") as file:
             pickle.dump(data, file, protocol=5)
-        return alone(_measure_on_file, contender, path)
+        return alone(_measure_on_file, contender, path, patience)
 
 
-def _measure_on_file(contender: Callable[..., Any], path: Path) -> Run:
+def _measure_on_file(contender: Callable[..., Any], path: Path, patience: float) -> Run:
     with open(path, "rb") as file:
-        return _measure(contender, pickle.load(file))
+        return _measure(contender, pickle.load(file), patience)
 
 
 def alone(function: Callable[..., T], *args: Any) -> T:
@@ -105,10 +105,10 @@ def alone(function: Callable[..., T], *args: Any) -> T:
         return process.submit(function, *args).result()
 
 
-def _measure(contender: Callable[..., Any], inputs: tuple) -> Run:
+def _measure(contender: Callable[..., Any], inputs: tuple, patience: float = LONG) -> Run:
     once = functools.partial(Timed.of, contender, *inputs)
     first, answer = once()
-    peak, times = _peak_gigabytes(), [first if first > LONG else once().seconds]
+    peak, times = _peak_gigabytes(), [first if first > patience else once().seconds]
     while sum(times) < BUDGET and len(times) < MOST_REPEATS:
         times.append(once().seconds)
     return Run(min(first, *times), first, peak, answer)

@@ -141,15 +141,10 @@ class Observations:
     def _is_long_on_host(self) -> bool:
         """Such tables go to the device a stretch at a time, so that none is ever copied whole."""
         tables = self.tables.values()
-        return (
-            all(isinstance(table, np.ndarray) and table.ndim == 2 for table in tables)
-            and is_long(self.n_rows, self._width)
-            and worth_shrinking(self.n_rows, self._width)
-        )
-
-    @property
-    def _width(self) -> int:
-        return sum(table.shape[-1] for table in self.tables.values())
+        if not all(isinstance(table, np.ndarray) and table.ndim == 2 for table in tables):
+            return False
+        width = sum(table.shape[1] for table in tables)
+        return is_long(self.n_rows, width) and worth_shrinking(self.n_rows, width)
 
     @program()
     def blocks_of(self, rows: Rows) -> Blocks:

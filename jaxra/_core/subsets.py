@@ -56,7 +56,7 @@ class SharedQR(NamedTuple):
 
 @record
 class Masked:
-    """A factor's `used` columns less their mean, with its rows scaled. It is never formed."""
+    """A factor's `used` columns less their mean, with its rows scaled, left unformed."""
 
     whole: Array
     used: Array  # (columns, 1), of ones and zeros

@@ -171,7 +171,7 @@ def _thin_svd(a: Array, algorithm: Any = None) -> tuple:
     return tuple(lax.linalg.svd(a, full_matrices=False, algorithm=algorithm))
 
 
-svd = _of_finite(_unbatched_on_cpu(lambda a: _thin_svd(a)))
+svd = _of_finite(_unbatched_on_cpu(_thin_svd))
 svdvals = _of_finite(_unbatched_on_cpu(lambda a: jnp.linalg.svdvals(a)))
 # By QR iteration, where `svd` divides and conquers.
 svd_by_qr = _of_finite(functools.partial(_thin_svd, algorithm=lax.linalg.SvdAlgorithm.QR))

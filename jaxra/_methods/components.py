@@ -102,7 +102,7 @@ def described(x: Block, y: Block, found: Components, loadings: Loadings, count: 
     phase = sign_rule(loadings.x_patterns)[None, :]
 
     def full(a: Array) -> Array:
-        return a if a.shape[-1] == count else pad_columns(a, count)
+        return pad_columns(a, count)
 
     def explained(block: Block, on_block: Array) -> Array:
         return xp.cumsum(full(sum_of_squares(on_block, 0) * reciprocal(block.variance.sum())))

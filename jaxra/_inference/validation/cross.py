@@ -14,7 +14,7 @@ from jaxra._batching.chunks import Chunks
 from jaxra._batching.tiling import Tiling, checked_alphas, working_bytes
 from jaxra._core import checks
 from jaxra._core.moments import Moments, checked_rank, responses, truncate_each
-from jaxra._core.observations import Observations, combine
+from jaxra._core.observations import Observations
 from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import describe, record
@@ -165,7 +165,7 @@ class CrossValidation:
         y_rank: int | None,
     ) -> "CrossValidation":
         blocks = observations.read()
-        whole = Moments(*combine(blocks, "", False))
+        whole = Moments(blocks["x"], blocks.get("y"))  # Only their shapes and type count here.
         solver = Solver.checked(user, whole, n_components, variant, relative)
         metric, y = single_penalty_root(penalty, whole), responses(whole, user)
         if np.ndim(x_rank) > 1 or np.size(x_rank) == 0:

@@ -24,7 +24,6 @@ from jaxra._inference.permutation.pls import TraceTest, trace_test
 from jaxra._inference.regression import (
     Partition,
     adjusted_r_squared,
-    partition_variation,
     variance_inflation,
 )
 from jaxra._inference.residuals import ResidualTest, durbin_watson, ljung_box, moran
@@ -33,10 +32,14 @@ from jaxra._inference.validation.segments import chance_share, held_out_share
 from jaxra._inference.validation.tuning import Tuned, tune_alpha
 from jaxra._labels.analysis import Analysis, load
 from jaxra._labels.analyze import analyze
+from jaxra._labels.reporting.fractions import Fractions
 from jaxra._labels.reporting.intervals import Intervals
 from jaxra._labels.reporting.ordination import Ordination
+from jaxra._labels.reporting.selection import Selection
 from jaxra._labels.reporting.significance import Significance
 from jaxra._labels.reporting.summary import Summary
+from jaxra._labels.results.calibration import PredictionInterval
+from jaxra._labels.variation import partition_variation
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda, regression
 from jaxra._methods.gls.correlation import AR1, Exponential
@@ -78,6 +81,7 @@ __all__ = [
     "Estimate",
     "Exponential",
     "Fit",
+    "Fractions",
     "FrequencyTest",
     "GLSFit",
     "History",
@@ -87,9 +91,11 @@ __all__ = [
     "Ordination",
     "Partition",
     "PermutationTest",
+    "PredictionInterval",
     "RankWarning",
     "Redundancy",
     "ResidualTest",
+    "Selection",
     "Significance",
     "SparseFit",
     "SparsePath",

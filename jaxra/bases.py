@@ -1,5 +1,6 @@
-"""Base functions for `gls`, each evaluated at the user's points as a (points, terms) matrix."""
+"""Base functions and spatial predictors, evaluated at the user's points as (points, terms)."""
 
+from jaxra._labels.spatial import dbmem
 from jaxra._methods.gls.bases import (
     Orthonormal,
     fourier,
@@ -11,6 +12,7 @@ from jaxra._methods.gls.bases import (
 
 __all__ = [
     "Orthonormal",
+    "dbmem",
     "fourier",
     "on_sphere",
     "orthonormal",

@@ -14,10 +14,10 @@ LAYERS = [
     {"_linalg"},
     {"_core"},
     {"_sources"},
-    {"_methods", "bases"},
+    {"_methods"},
     {"_batching"},
     {"_inference"},
-    {"_labels", "_extras", "plot", "sklearn"},
+    {"_labels", "_extras", "bases", "plot", "sklearn"},
     {"__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}
@@ -52,7 +52,7 @@ def test_imports_make_no_circle():
 
 
 def test_reading_knows_nothing_of_fitting_nor_fitting_of_reporting():
-    order = ["reading", "fitting", "reporting", "storing"]
+    order = ["reading", "fitting", "reporting", "storing", "results"]
     pairs = {
         (order.index(place[1]), order.index(name[2]))
         for place, name in imports()

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxra._core.precision import quantization
 from jaxra._core.tables import Preprocessing
+from jaxra._core.weighting import frequencies
 from jaxra._engine import ops, program, xp
 from jaxra._engine.trees import Shape, all_finite, is_transformed, map_batch
 from jaxra._linalg.basics import (
@@ -99,6 +100,20 @@ class Block(NamedTuple):
         shift = ops.column_sums(table) / samples if center else mean
         table, mean = kept(ops.shifted(table, shift, scale, overwrite=True)), mean + shift
         factor = xp.asarray(table.T, dtype)
+        return cls.from_centred(factor, mean, samples, rounding)
+
+    @classmethod
+    def from_weighted(
+        cls, table: Array, rounding: Array, center: bool, dtype: jnp.dtype, weights: Array
+    ) -> "Block":
+        """Each row counts as often as its weight says."""
+        table = keep_rows(xp.asarray(table, xp.promote_types(table.dtype, dtype)), weights != 0)
+        weights = frequencies(weights).astype(table.real.dtype)
+        samples, mean = weights.sum(), xp.zeros_like(table[0])
+        for _ in range(2 * center):
+            shift = weights / samples @ table
+            table, mean = table - shift[None, :], mean + shift
+        factor = xp.asarray((table * root(weights / (samples - 1))[:, None]).T, dtype)
         return cls.from_centred(factor, mean, samples, rounding)
 
     @classmethod

@@ -31,6 +31,9 @@ class Predictor(NamedTuple):
     def batch_shape(self) -> Shape:
         return self.basis.shape[:-2]
 
+    def leading(self, count: int) -> "Predictor":
+        return self._replace(basis=self.basis[..., :count], loadings=self.loadings[..., :count])
+
 
 @record
 class Fit(Deferring):
@@ -110,10 +113,29 @@ class Fit(Deferring):
         """Their angle, in radians, by which y leads x. A delay of d gives −2πfd."""
         return angle(self.coefficients)
 
+    @property
     @entry
-    def predict(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
-        """Predict y from a (..., samples, variables) table, and from the conditions if any."""
-        return self._apply(_predict, Predictor.of(self), self.y_patterns.shape[-2], x, given)
+    def intercept(self) -> Array:
+        """The prediction where x and any conditions are zero, for each y variable."""
+        variables, conditions = self._x_preprocessing.given_slopes.shape[-2:]
+        given = xp.zeros((1, conditions)) if conditions else None
+        return self.predict(xp.zeros((1, variables)), given)[..., 0, :]
+
+    @entry
+    def predict(
+        self, x: ArrayLike, given: ArrayLike | None = None, *, n_components: int | None = None
+    ) -> Array:
+        """Predict y from a (..., samples, variables) table, and from the conditions if any.
+
+        With `n_components`, from only the first so many. None of them leaves y's mean.
+        """
+        predictor, most = Predictor.of(self), self.eigenvalues.shape[-1]
+        if n_components is not None:
+            count = checks.count("n_components", n_components, least=0)
+            if count > most:
+                raise ValueError(f"n_components={count} exceeds the fit's {most}. Fit with more.")
+            predictor = predictor if count == most else predictor.leading(count)
+        return self._apply(predicted, predictor, self.y_patterns.shape[-2], x, given)
 
     @entry
     def transform(self, x: ArrayLike, given: ArrayLike | None = None) -> Array:
@@ -168,6 +190,6 @@ def _project(predictor: Predictor, x: Array, given: Array) -> Array:
     return analysed @ weights.conj()
 
 
-def _predict(predictor: Predictor, x: Array, given: Array) -> Array:
+def predicted(predictor: Predictor, x: Array, given: Array) -> Array:
     departure, y = _project(predictor, x, given) @ predictor.loadings.T, predictor.y_preprocessing
     return (y.baseline(given) + departure * y.scale[None, :]).astype(departure.dtype)

@@ -50,6 +50,7 @@ class Moments(Deferring):
         standardize: bool | Literal["x", "y"] = False,
         given: ArrayLike | None = None,
         dtype: DTypeLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> "Moments":
         """Sample covariances, divided by n − 1.
 
@@ -67,11 +68,15 @@ class Moments(Deferring):
             shares remain shares of the variance before that.
         dtype
             float32 for single precision. The default is float64, whatever the tables' type.
+        sample_weight
+            How many times each row counts, so that n is their sum. Weights whose mean is below 1,
+            such as shares, are first scaled to a mean of 1.
         """
         # The tables may be most of the memory, and checking the blocks waits until they are read.
-        return cls(
-            *Observations.checked(x, y, given, center, standardize, dtype, borrow=True).blocks()
+        observations = Observations.checked(
+            x, y, given, center, standardize, dtype, borrow=True, sample_weight=sample_weight
         )
+        return cls(*observations.blocks())
 
     @classmethod
     @entry

@@ -15,9 +15,11 @@ from jaxra._core.scatter import Piece, Scatter
 from jaxra._core.tables import (
     as_table,
     require_in_range,
+    require_same_labels,
     require_same_rows,
     squarable,
 )
+from jaxra._core.weighting import checked_weights
 from jaxra._engine import host_entry, memory, ops, program, xp
 from jaxra._engine.trees import all_finite, is_transformed, map_batch, nan_unless, record
 from jaxra._linalg.basics import is_moderate
@@ -59,6 +61,7 @@ class Observations:
     # A shrunken factor has the wrong second derivatives where it has lost rank, so one that may
     # yet be differentiated keeps all its columns.
     may_shrink: bool
+    sample_weight: Any = None
 
     @classmethod
     def checked(
@@ -70,6 +73,7 @@ class Observations:
         standardize: bool | str = False,
         dtype: DTypeLike | None = None,
         borrow: bool = False,
+        sample_weight: Any = None,
         **others: Any,
     ) -> "Observations":
         checks.option("center", center, (True, False))
@@ -85,18 +89,28 @@ class Observations:
         if tables["x"].shape[-2] < 2:
             raise ValueError("x has 1 row, and a covariance needs at least 2. Rows are samples.")
         checks.common_batch({name: table.shape[:-2] for name, table in tables.items()})
+        if sample_weight is not None:
+            require_same_labels(passed | {"sample_weight": sample_weight})
+            sample_weight = checked_weights(sample_weight, tables["x"].shape[-2])
         return cls(
             tables,
             {name: column_rounding(passed[name], table) for name, table in tables.items()},
             bool(center),
             scaled,
             checks.working_type(dtype, *tables.values()).name,
-            may_shrink=not is_transformed(tables),
+            may_shrink=not is_transformed((tables, sample_weight)),
+            sample_weight=sample_weight,
         )
 
     @property
     def n_rows(self) -> int:
         return self.tables["x"].shape[-2]
+
+    def weights_of(self, rows: Rows) -> Array | None:
+        """Zero for padding, or None if the samples have no weights."""
+        if self.sample_weight is None:
+            return None
+        return xp.where(rows.used, ops.take(self.sample_weight, rows.index), 0)
 
     def map(self, function: Callable[["Observations"], T]) -> T:
         """Apply `function` to each element of the tables' batch."""
@@ -113,13 +127,17 @@ class Observations:
         """Each table on its own, centred but no more, with a column for each row."""
         blocks = {}
         for name, table in self.tables.items():
-            blocks[name], in_range = _read(table, self.rounding[name], self.center, self.dtype)
+            blocks[name], in_range = _read(
+                table, self.rounding[name], self.center, self.dtype, None, self.sample_weight
+            )
             require_in_range(name, in_range, self.dtype)
         return self._reviewed(blocks)
 
     def _reviewed(self, blocks: dict[str, Block]) -> dict[str, Block]:
-        for name, block in blocks.items():
-            warn_if_dropped(name, self.tables[name], self.rounding[name], block.variance)
+        weights = None if self.sample_weight is None else checks.known(self.sample_weight)
+        if self.sample_weight is None or (weights is not None and weights.all()):
+            for name, block in blocks.items():
+                warn_if_dropped(name, self.tables[name], self.rounding[name], block.variance)
         return blocks
 
     @host_entry
@@ -130,7 +148,7 @@ class Observations:
     def blocks(self, *, keep_samples: bool = False) -> Blocks:
         """With `keep_samples`, the factor's columns remain the samples however many there are."""
         may_shrink = self.may_shrink and not keep_samples
-        if may_shrink and self._is_long_on_host():
+        if may_shrink and self.sample_weight is None and self._is_long_on_host():
             piece = Piece(self.tables, self.rounding)
             scatter = Scatter.of_piece(piece, self.center, self.dtype)
             blocks = self._reviewed(scatter.blocks(piece.widths, self.dtype))
@@ -158,6 +176,7 @@ class Observations:
                     self.center,
                     self.dtype,
                     rows.used,
+                    self.weights_of(rows),
                 )[0]
                 for name, table in self.tables.items()
             }
@@ -188,10 +207,18 @@ def _deviations(block: Block) -> Array:
 
 @program(2, 3)
 def _read(
-    table: Array, rounding: Array, center: bool, dtype: str, used: Array | None = None
+    table: Array,
+    rounding: Array,
+    center: bool,
+    dtype: str,
+    used: Array | None,
+    weights: Array | None,
 ) -> tuple[Block, Array]:
     def read(table: Array) -> tuple[Block, Array]:
-        block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
+        if weights is None:
+            block = Block.from_table(table, rounding, center, np.dtype(dtype), used)
+        else:
+            block = Block.from_weighted(table, rounding, center, np.dtype(dtype), weights)
         size = ops.stop_gradient(xp.sqrt(block.variance) + abs(block.preprocessing.mean))
         in_range = all_finite(block.variance) & ops.cond(
             is_moderate(size, dtype).all(),

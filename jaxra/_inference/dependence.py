@@ -68,7 +68,11 @@ def rows_by_group(groups: np.ndarray) -> list[np.ndarray]:
     return np.split(np.argsort(groups, kind="stable"), np.bincount(groups).cumsum()[:-1])
 
 
-def group_means(table: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_means(
+    table: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    if weights is not None:
+        return group_means(table * weights[:, None], groups) / group_means(weights[:, None], groups)
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     return np.add.reduceat(table[order] * 1.0, np.cumsum(sizes) - sizes) / sizes[:, None]
 

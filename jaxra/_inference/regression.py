@@ -59,71 +59,88 @@ def adjusted_r_squared(
 
     With `given`, it is that of x and the conditions together, less that of the conditions.
     """
-
-    def adjust(observations: Observations) -> Array:
-        if given is None:
-            return _regressions(observations, ["x"], [(0,)], "adjusted_r_squared")[1][0]
-        both, alone = _regressions(
-            observations, ["x", "given"], [(0, 1), (1,)], "adjusted_r_squared"
-        )[1]
-        return both - alone
-
-    return Observations.checked(x, y, given, standardize=standardize).map(adjust)
+    return Observations.checked(x, y, given, standardize=standardize).map(adjusted_share)
 
 
 @entry
-def partition_variation(
-    tables: Sequence[ArrayLike], y: ArrayLike, *, standardize: bool | Literal["x", "y"] = False
-) -> Partition:
-    """Split y's variance among two to four tables of predictors (Peres-Neto and others, 2006).
+def adjusted_share(observations: Observations) -> Array:
+    return _regressions(observations, ["x"], [(0,)], "adjusted_r_squared")[1][0]
 
-    To test the fraction that is unique to one, pass the others as `given` to `permutation_test`.
-    """
-    if not isinstance(tables, list | tuple) or not 2 <= len(tables) <= 4:
-        found = len(tables) if isinstance(tables, list | tuple) else type(tables).__name__
-        raise ValueError(f"tables must be a list of two to four tables, but got {found}.")
+
+@entry
+def partition_arrays(
+    tables: Sequence[ArrayLike], y: ArrayLike, standardize: bool | str
+) -> Partition:
     others: dict[str, Any] = {f"tables[{i}]": table for i, table in enumerate(tables) if i}
     first = as_table("tables[0]", tables[0])
     require_same_rows({"tables[0]": first, "y": as_table("y", y)}, {"tables[0]": tables[0], "y": y})
-    every = range(len(tables))
+    observations = Observations.checked(tables[0], y, None, True, standardize, None, **others)
+    return observations.map(functools.partial(partitioned, names=["x", *others]))
+
+
+@entry
+def partitioned(observations: Observations, names: list[str]) -> Partition:
+    """Among the named tables, beyond any conditions."""
+    every = range(len(names))
     subsets = [s for size in every for s in itertools.combinations(every, size + 1)]
     # By inclusion and exclusion, from what each union of tables explains.
     signs = [
         [
-            (-1) ** (len({*part} & {*union}) + 1) * (len({*part, *union}) == len(tables))
+            (-1) ** (len({*part} & {*union}) + 1) * (len({*part, *union}) == len(names))
             for union in subsets
         ]
         for part in subsets
     ]
-
-    def partition(observations: Observations) -> Partition:
-        found = _regressions(observations, ["x", *others], subsets, "partition_variation")
-        fractions = (np.array(signs, float) * found[1][None, :]).sum(1)
-        # JAX would sort a plain dict.
-        shares, *rest = (
-            OrderedDict(zip(subsets, part, strict=True)) for part in (fractions, *found)
-        )
-        return Partition(shares, 1 - found[1][-1], *rest)
-
-    return Observations.checked(tables[0], y, None, True, standardize, None, **others).map(
-        partition
-    )
+    *found, residual = _regressions(observations, names, subsets, "partition_variation")
+    fractions = (np.array(signs, float) * found[1][None, :]).sum(1)
+    # JAX would sort a plain dict.
+    shares, *rest = (OrderedDict(zip(subsets, part, strict=True)) for part in (fractions, *found))
+    return Partition(shares, residual[-1], *rest)
 
 
 def _regressions(
     observations: Observations, names: list[str], subsets: list[Subset], user: str
-) -> tuple[Array, Array, Array]:
-    """R², adjusted R² and the rank, for each subset of the named tables."""
+) -> tuple[Array, Array, Array, Array]:
+    """What each subset of the named tables adds to any conditions in R², adjusted R² and rank.
+
+    Also the adjusted share that it leaves.
+    """
     blocks = real_blocks(observations, user)
-    predictors = functools.reduce(joined, [blocks[name] for name in names])
+    if is_partial := "given" in blocks:
+        names, subsets = [*names, "given"], [(*each, len(names)) for each in [(), *subsets]]
+    predictors, y = functools.reduce(joined, [blocks[name] for name in names]), blocks["y"]
     owners = np.repeat(np.arange(len(names)), [blocks[name].n_variables for name in names])
     masks = np.array([np.isin(owners, subset) for subset in subsets])
-    r_squared, ranks = _shares(predictors, blocks["y"], masks)
+    r_squared, ranks = _shares(predictors, y, masks)
     left = residual_df(
         observations.n_rows, ranks, "Use fewer, or their leading principal components."
-    )
-    adjusted = 1 - (1 - r_squared) * (observations.n_rows - 1) / left
-    return r_squared, xp.where(blocks["y"].variance.any(), adjusted, 0), ranks
+    ) / (observations.n_rows - 1)
+    if (weights := observations.sample_weight) is not None:
+        left = left_by_chance(*map(np.asarray, (y.factor.T, weights, ranks)))
+    adjusted = xp.where(y.variance.any(), 1 - (1 - r_squared) / left, 0)
+    if not is_partial:
+        return r_squared, adjusted, ranks, 1 - adjusted
+    shares, gains, ranks = (each[1:] - each[0] for each in (r_squared, adjusted, ranks))
+    return shares, gains, ranks, 1 - adjusted[1:]
+
+
+def left_by_chance(y: np.ndarray, weights: np.ndarray, ranks: np.ndarray) -> Any:
+    """The share of weighted, centred y that so many random predictors are expected to leave.
+
+    For equal weights it is 1 − rank / (n − 1). Otherwise heavy rows are fitted more closely: row i
+    keeps about 1 / (1 + t wᵢ) of its residual, with the t that gives the right trace. That is the
+    deterministic equivalent of the hat matrix, and stands in for vegan's permutations.
+    """
+    weights = weights[:, None] / weights.mean()
+    wanted, low, high = len(y) - 1 - ranks, np.full(len(ranks), -50.0), np.full(len(ranks), 50.0)
+    for _ in range(54):
+        middle = (low + high) / 2
+        kept = 1 / (1 + np.exp(middle) * weights)
+        of_mean = (kept * weights).sum(0)
+        is_short = kept.sum(0) - (kept**2 * weights).sum(0) / of_mean > wanted
+        low, high = np.where(is_short, middle, low), np.where(is_short, high, middle)
+    squares, sums = (y**2).sum(1), y.T @ (kept * np.sqrt(weights))
+    return (squares @ kept - (sums**2).sum(0) / of_mean) / (squares.sum() or np.nan)
 
 
 @program()
@@ -142,12 +159,13 @@ def variance_inflation(x: ArrayLike, *, given: ArrayLike | None = None) -> Array
     A column that is constant, or a combination of earlier ones, gets infinity and is left out of
     the others' regressions, as vegan leaves out an aliased column.
     """
+    return Observations.checked(x, None, given).map(inflation_of)
 
-    def inflation(observations: Observations) -> Array:
-        blocks = real_blocks(observations, "variance_inflation", needs_y=False)
-        return _inflation(blocks["x"] if given is None else joined(blocks["given"], blocks["x"]))
 
-    return Observations.checked(x, None, given).map(inflation)
+@entry
+def inflation_of(observations: Observations) -> Array:
+    blocks = real_blocks(observations, "variance_inflation", needs_y=False)
+    return _inflation(joined(blocks["given"], blocks["x"]) if "given" in blocks else blocks["x"])
 
 
 @program()

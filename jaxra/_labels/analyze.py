@@ -13,6 +13,7 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
+from jaxra._core.observations import blocks_to_scale
 from jaxra._inference.validation.folds import Splitter
 from jaxra._labels.analysis import Analysis
 from jaxra._labels.fitting import structure
@@ -25,8 +26,11 @@ from jaxra._labels.fitting.model import (
     options_of,
     split_options,
 )
+from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.fitting.study import Study
-from jaxra._labels.reading.inputs import read
+from jaxra._labels.reading.data import Data
+from jaxra._labels.reading.distances import PRECOMPUTED
+from jaxra._labels.reading.inputs import as_profiles, read
 from jaxra._methods.catalogue import METHODS
 from jaxra._methods.pca import pca
 
@@ -35,13 +39,15 @@ def analyze(
     x: Any,
     y: Any = None,
     method: str | None = None,
-    n_components: int | None = None,
+    n_components: int | Literal["cv"] | None = None,
     *,
     given: Any = None,
     formula: str | None = None,
-    transform: Literal["hellinger", "chord"] | None = None,
+    transform: Literal["hellinger", "chord", "log1p", "presence"] | None = None,
+    distance: Any = None,
     standardize: bool | Literal["x", "y"] = False,
     weights: Any = None,
+    sample_weight: Any = None,
     x_rank: int | Sequence[int] | None = None,
     y_rank: int | None = None,
     lag: int = 0,
@@ -62,23 +68,32 @@ def analyze(
     ----------
     x, y
         Predictors and responses: each a DataFrame, Series, DataArray or Dataset. Text, categorical
-        and boolean columns of x become contrasts. The kinds of PCA need no y.
+        and boolean columns of x become contrasts. One column of text or categories as y is classes,
+        as in PLS-DA. The kinds of PCA, and plain correspondence analysis, need no y.
     method, options
         "rda", "pls", "crpls", "cca", "regression", "neural_rda", "pca", "sparse_pca" or "varimax",
         and that function's own options. For "crpls", `alpha="cv"` tunes the relative α.
+        "correspondence" is vegan's `cca`.
     n_components
-        By default 3, or as many as there can be.
+        By default 3, or as many as there can be. "cv" takes the fewest whose held-out error is
+        within one standard error of the least.
     given
         Conditions to regress out: more labelled data, or x's columns by name or in a formula.
     formula
         Which of x's columns to use, and their interactions, as in "A1 + Use*Manure".
     transform
         Applied to each row of y, or of x if there is no y.
+    distance
+        For distance-based "rda": a name of SciPy's, such as "braycurtis", or a square DataFrame,
+        with which y may be None. "precomputed" says that y is that DataFrame.
     standardize
         Which blocks to scale to unit variance, before any weights.
     weights
         Each variable is multiplied by its own. "coslat" is √cos(latitude). A dict with the keys
         "x" and "y" gives each block its own.
+    sample_weight
+        How many times each sample counts in the fit: a column of x, a Series, or an array in x's
+        order. Folds, tests and the bootstrap still take it as one sample.
     x_rank, y_rank
         How many principal components of each block to keep. `alpha="cv"` searches a list for x.
     lag
@@ -114,8 +129,20 @@ def analyze(
             "By frequency, a lag only turns the phase, and the fit would be no forecast. Leave it "
             "out and read the delay from the result's phase, or for a forecast fit in time."
         )
+    by_cv, kind = isinstance(n_components, str), METHODS[method]
+    if isinstance(distance, str) and distance == PRECOMPUTED:
+        y, distance = None, [] if y is None else y
+    of_rows = {
+        "sample_weight": sample_weight is not None,
+        "distance": distance is not None,
+        'n_components="cv"': by_cv,
+        'method="correspondence"': kind.of_profiles,
+    }
+    if estimator is not None and any(of_rows.values()):
+        raise ValueError(f"{max(of_rows, key=of_rows.__getitem__)} is not for a fit by frequency.")
     shuffle = None if shuffle is False else checks.seeded(shuffle, "shuffle")
     is_plain = estimator is None and not gap and groups is None and shuffle is None
+    may_stream = is_plain and not hasattr(folds, "split") and not any(of_rows.values())
     data = read(
         x,
         y,
@@ -124,13 +151,18 @@ def analyze(
         formula=formula,
         transform=transform,
         weights=weights,
+        sample_weight=sample_weight,
+        distance=distance,
         lag=lag,
         dim=dim,
         times=times,
         rows=rows,
         missing=missing,
-        streamed_folds=count_of(folds) if is_plain and not hasattr(folds, "split") else None,
+        streamed_folds=count_of(folds) if may_stream else None,
     )
+    if distance is not None or kind.of_profiles:
+        _require_own_metric(data, method, standardize, y_rank)
+    data = as_profiles(data) if kind.of_profiles else data
     if times is None and not data.are_times and structure.are_serial(data):
         data = dataclasses.replace(data, are_times=True)
     model = Model.checked(
@@ -138,9 +170,15 @@ def analyze(
     )
     if estimator is None:
         study = study_of(data, model)
-        if not data.fold_scatters and (model.is_costly or folds is not None or not is_plain):
-            found = splits(data, study.dependence, folds, gap, shuffle, model.is_costly)
+        is_costly = model.is_costly or by_cv
+        if not data.fold_scatters and (is_costly or folds is not None or not is_plain):
+            found = splits(data, study.dependence, folds, gap, shuffle, is_costly)
             study = dataclasses.replace(study, chosen_splits=found)
+        if by_cv:
+            assert isinstance(study, RowStudy)
+            study = study.choose_components()
+    elif data.classes is not None:
+        raise ValueError("y is classes, which have no spectrum. Fit in time.")
     elif gap or groups is not None or shuffle is not None:
         raise ValueError(
             "By frequency the folds are runs of segments, with no gap, groups or shuffle."
@@ -156,7 +194,7 @@ def analyze(
             raise ValueError('alpha="cv" tunes the relative α. Leave out relative=False.')
         study = study.tune()
     moments = study.moments
-    fit = study.model.fit(moments)
+    fit = study.fit()
     if fit.batch_shape != moments.batch_shape:
         raise ValueError(f"The options {list(own)} make a batch of fits. Pass one value for each.")
     _require_meaning(study, fit)
@@ -167,6 +205,19 @@ def analyze(
     if (trained := study.model.trained()) is not study.model:
         study = dataclasses.replace(study, model=trained)
     return Analysis(fit, study, frequencies)
+
+
+def _require_own_metric(data: Data, method: str, standardize: Any, y_rank: Any) -> None:
+    """A distance, or the χ² of correspondence analysis, already says how to scale the species."""
+    if data.distances is not None and method != "rda":
+        raise ValueError(f'distance is for method="rda", and not {method!r}.')
+    user = "Correspondence analysis" if data.distances is None else "distance"
+    is_scaled = "xy"[data.y is not None] in blocks_to_scale(standardize, data.y is not None)
+    if is_scaled or data.responses.weights is not None or y_rank is not None:
+        raise ValueError(
+            f"{user} has its own measure of the species, so they take no standardize, weights or "
+            'y_rank. To scale the predictors alone, pass standardize="x".'
+        )
 
 
 def _require_meaning(study: Study, fit: Fit) -> None:

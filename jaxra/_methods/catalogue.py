@@ -24,6 +24,8 @@ class Method(NamedTuple):
     bounds_share: bool = False  # Whether the bootstrap's interval for its share covers the truth.
     is_costly: bool = False  # Whether it is too slow for leave-one-out cross-validation.
     adapter: Callable[..., Fit] | None = None  # to that signature, if `function` has another
+    of_profiles: bool = False  # Whether it is of each row's shares, in the χ² metric.
+    without_y: "Method | None" = None  # What it is for one table, if that is another method.
 
     def fit(self, moments: Moments, n_components: int, **options: Any) -> Fit:
         return (self.adapter or self.function)(moments, n_components, **options)
@@ -51,6 +53,15 @@ METHODS = {
     "cca": Method(cca, "Canonical correlation analysis", "CCA", inverts="xy", bounds_share=True),
     "regression": Method(regression, "Regression", "RDA", adapter=_regression, **_LIKE_RDA),
     "neural_rda": Method(neural_rda, "Neural RDA", "RDA", adapter=_neural_rda, **_LIKE_RDA),
+    "correspondence": Method(
+        rda,
+        "Canonical correspondence analysis",
+        "CCA",
+        of_profiles=True,
+        without_y=Method(pca, "Correspondence analysis", "CA", of_profiles=True, needs_y=False),
+        alpha=0,
+        inverts="x",
+    ),
     "pca": Method(pca, "PCA", "PC", **_LIKE_PCA),
     "sparse_pca": Method(sparse_pca, "Sparse PCA", "SPC", is_costly=True, **_LIKE_PCA),
     "varimax": Method(varimax, "Varimax PCA", "RPC", is_costly=True, **_LIKE_PCA),

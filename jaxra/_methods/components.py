@@ -1,5 +1,6 @@
 """From the latent variables that a method finds to everything that a `Fit` reports."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 from jax import Array
@@ -7,7 +8,7 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._core.block import Block
 from jaxra._core.fit import Fit
-from jaxra._engine import ops, xp
+from jaxra._engine import entry, ops, xp
 from jaxra._linalg.basics import (
     abs2,
     norm,
@@ -127,6 +128,15 @@ def described(x: Block, y: Block, found: Components, loadings: Loadings, count: 
         "_x_preprocessing": x.preprocessing,
         "_y_preprocessing": y.preprocessing,
     }
+
+
+@entry
+def without_components(fit: Fit) -> Fit:
+    """With all of them zero, so that it predicts y's mean."""
+    kept = "x_rank", "stability_ratio", "converged", "_x_preprocessing", "_y_preprocessing"
+    names = (field.name for field in dataclasses.fields(fit) if field.name not in kept)
+    zeros: Any = {name: xp.zeros_like(getattr(fit, name)) for name in names}
+    return dataclasses.replace(fit, **zeros)
 
 
 def sign_rule(patterns: Array) -> Array:

@@ -27,56 +27,73 @@ class Scores(NamedTuple):
     explained: Array
 
 
-@host_entry
-def ordination_scores(
-    fit: Fit, x: Any, y: Any, given: Any, members: Any, scaling: int, counts: tuple[int, int]
-) -> Scores:
-    """Along some of the fit's components, and then some principal components of its residuals.
+class Ordinated(NamedTuple):
+    """The tables that were fitted, and how to scale their scores."""
 
-    The tables are those that were fitted. `members` has a column for each level of a factor, which
-    marks the rows that have it.
-    """
-    own, further = counts
-    conditions = x[:, :0] if given is None else given
-    analysed, residuals, total = _analysed(fit, y, conditions, fit.predict(x, given))
-    found = _scores(fit.transform(x, given)[:, :own], analysed, x, members, total, scaling)
+    x: Any
+    y: Any
+    given: Any
+    members: Any  # A column for each level of a factor, which marks the rows that have it.
+    weights: Any  # of the samples
+    masses: Any = None  # For correspondence analysis, each species' mean share of the rows.
+    shift: float = 0  # of an `Embedding`, if y is its coordinates
+    species: Any = None  # To place in that case: centred, and less what any conditions predict.
+
+
+@host_entry
+def ordination_scores(fit: Fit, tables: Ordinated, scaling: int, counts: tuple[int, int]) -> Scores:
+    """Along some of the fit's components, and then some principal components of its residuals."""
+    (own, further), x, given = counts, tables.x, tables.given
+    analysed, residuals, total = _analysed(fit, tables, fit.predict(x, given))
+    found = _scores(fit.transform(x, given)[:, :own], analysed, tables, total, scaling)
     if not further:
         return found
-    latent = pca(Moments.from_data(residuals), further).transform(residuals)
-    return _joined(found, _scores(latent, residuals, x, members, total, scaling))
+    latent = pca(Moments.from_data(residuals, sample_weight=tables.weights), further)
+    return _joined(found, _scores(latent.transform(residuals), residuals, tables, total, scaling))
 
 
 @program()
-def _analysed(fit: Fit, y: Array, given: Array, fitted: Array) -> tuple[Array, Array, Array]:
+def _analysed(fit: Fit, tables: Ordinated, fitted: Array) -> tuple[Array, Array, Array]:
     """y less the conditions, y less the whole fit, and its variance before either."""
-    preprocessing = fit._y_preprocessing
+    preprocessing, y, weights = fit._y_preprocessing, tables.y, tables.weights
+    baseline = preprocessing.baseline(y[:, :0] if tables.given is None else tables.given)
     centred, partial, residuals = (
         (y - origin) / preprocessing.scale[None, :]
-        for origin in (preprocessing.mean[None, :], preprocessing.baseline(given), fitted)
+        for origin in (preprocessing.mean[None, :], baseline, fitted)
     )
     # A perfect fit leaves only rounding error, which has no principal components to show.
     noise = 1e3 * jnp.finfo(residuals.dtype).eps * norm(y / preprocessing.scale[None, :], 0)
     residuals = residuals * (norm(residuals, 0) > noise)[None, :]
-    return partial, residuals, abs2(centred).sum() / (len(y) - 1)
+    total = weights @ abs2(centred).sum(1) / (weights.sum() - 1)
+    return partial, residuals, total - tables.shift * (len(y) - 1)
 
 
-@program(5)
-def _scores(
-    latent: Array, y: Array, x: Array, members: Array, total: Array, scaling: int
-) -> Scores:
+@program(4)
+def _scores(latent: Array, y: Array, tables: Ordinated, total: Array, scaling: int) -> Scores:
     """For RDA, the fitted y over √(n − 1) is u s vᵀ. For other methods v need not be orthogonal."""
-    divisor = len(y) - 1
+    weights, shift = tables.weights[:, None], tables.shift
+    divisor = weights.sum() - 1
     u, y = latent / divisor**0.5, y / divisor**0.5
-    patterns = y.T @ u
-    s, v = norm(patterns, 0)[None, :], unit_columns(patterns)
+    patterns = y.T @ (weights * u)
+    variances = xp.maximum(abs2(patterns).sum(0, keepdims=True) - shift, 0)
+    sites = (y @ patterns - shift * u) * reciprocal(variances)
+    v = unit_columns(patterns if tables.species is None else tables.species.T @ (weights * u))
 
-    constant, share = root(root(divisor * total)), s**2 * reciprocal(total)
-    to_sites, to_species = share ** SCALINGS[scaling], share ** (0.5 - SCALINGS[scaling])
+    share = variances * reciprocal(total)
+    if tables.masses is None:
+        constant, sizes = root(root(divisor * total)), share
+        v = v * constant
+    else:
+        constant, sizes = root(weights.sum()), variances
+        v = v * reciprocal(root(tables.masses))[:, None]
+    to_sites, to_species = sizes ** SCALINGS[scaling], sizes ** (0.5 - SCALINGS[scaling])
+    x, members = tables.x - tables.x[:1], tables.members * weights
+    x = unit_columns((x - weights.T @ x / weights.sum()) * root(weights))
     return Scores(
-        sites=y @ v * reciprocal(s) * constant * to_sites,
+        sites=sites * constant * to_sites,
         constraints=u * constant * to_sites,
-        species=v * constant * to_species,
-        biplot=unit_columns(x - x.mean(0, keepdims=True)).T @ u * to_sites,
+        species=v * to_species,
+        biplot=x.T @ (root(weights) * u) * to_sites,
         centroids=members.T @ u / members.sum(0)[:, None] * constant * to_sites,
         explained=share[0],
     )

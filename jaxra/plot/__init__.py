@@ -7,12 +7,14 @@ An `Analysis` can stand for a fit, a spectrum or a sweep. Its parts are then cho
 components from 1, variables by name, and with `at` the nearest frequency.
 """
 
+from jaxra.plot._calibration import outliers, predicted, rmse, scores, spectra
 from jaxra.plot._components import patterns, scree
 from jaxra.plot._frequency import coherence, explained_power, gain, impulse_response, phase
 from jaxra.plot._maps import pattern_map
 from jaxra.plot._style import COLORS
 from jaxra.plot._sweeps import alpha_path, sweep_map, validation
 from jaxra.plot._triplot import triplot
+from jaxra.plot._venn import venn
 
 __all__ = [
     "COLORS",
@@ -21,11 +23,17 @@ __all__ = [
     "explained_power",
     "gain",
     "impulse_response",
+    "outliers",
     "pattern_map",
     "patterns",
     "phase",
+    "predicted",
+    "rmse",
+    "scores",
     "scree",
+    "spectra",
     "sweep_map",
     "triplot",
     "validation",
+    "venn",
 ]

@@ -61,7 +61,8 @@ def patterns(
     """A block's patterns, or its weights, against its variables, which count from 1.
 
     `components` holds indices from 0, by default the first six. Where the fit is complex, the
-    imaginary part is dashed. A `Band` has one pattern.
+    imaginary part is dashed. A `Band` has one pattern. Many names that are numbered in order, as
+    wavelengths are, make a numeric axis.
     """
     if isinstance(fit, Analysis):
         values = fit._plain(block, "weights" if weights else "patterns")
@@ -81,7 +82,9 @@ def patterns(
             f"names has {len(names)} entries, but {block} has {len(values)} variables."
         )
 
-    places, ax = np.arange(1, len(values) + 1), _style.canvas(ax)
+    places, ax, title = np.arange(1, len(values) + 1), _style.canvas(ax), f"Variable of {block}"
+    if names is not None and len(names) > MOST_MARKED and (found := _labelled.places_along(names)):
+        places, title, names = found[0], found[1] or title, None
     parts = [(values, "-", "")]
     if np.iscomplexobj(values):
         parts = [(values.real, "-", ", real"), (values.imag, "--", ", imaginary")]
@@ -91,7 +94,8 @@ def patterns(
             style: dict[str, Any] = {"color": _style.color(order), "marker": marker, "ms": 3.5}
             ax.plot(places, part[:, k], linestyle=line, label=f"{k + 1}{suffix}", **style)
     ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
-    ax.set(xlabel=f"Variable of {block}", ylabel="Weight" if weights else "Covariance with score")
+    ax.set_xlabel(title, parse_math=False)
+    ax.set_ylabel("Weight" if weights else "Covariance with score")
     if names is None:
         _style.whole_numbers(ax)
     else:

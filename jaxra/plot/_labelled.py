@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +14,13 @@ from jaxra._labels.labelling import labelled
 from jaxra._labels.names import quoted, some, suggestion
 from jaxra._labels.reading.conventions import coordinate
 from jaxra._labels.reading.design import Design
-from jaxra.plot._style import Components
+from jaxra.plot._style import COLORS, MARKERS, Components, entry
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FOR_SAMPLES = [COLORS[k] for k in (2, 1, 3, 5)]  # A triplot's other layers have the rest.
+NUMBERED = re.compile(r"(?P<before>\D*)(?P<number>\d+([.,]\d+)?)(?P<after>\D*|\s*cm-1)")
 
 
 def indices(result: Analysis, components: Components) -> list[int] | None:
@@ -74,6 +81,35 @@ def variable(result: Analysis, which: str, label: Hashable | dict | None) -> tup
         raise ValueError(f"{which} {problem}. Pick a cell, as in {which}={{'lat': 0, 'lon': 180}}.")
     place = ", ".join(f"{dim} {cells[dim].item()}" for dim in wanted)
     return int(cells.item()), place or str(cells.name)
+
+
+def draw_samples(ax: Axes, result: Analysis, points: np.ndarray, color_by: Any) -> None:
+    """The points are in the order that the samples came in. Classes are coloured by default."""
+    data = result._study.data
+    if color_by is not None:
+        groups, levels = data.groups_of("color_by", color_by)
+    elif data.classes is not None:
+        groups, levels = data.responses.values.argmax(1), data.classes
+    else:
+        ax.plot(*points.T, "o", color="0.55", markersize=4, label="Samples")
+        return
+    for number, level in enumerate(levels):
+        marker, color = MARKERS[number % len(MARKERS)], FOR_SAMPLES[number % len(FOR_SAMPLES)]
+        own = points[groups[data.order] == number]
+        ax.plot(*own.T, marker, color=color, markersize=5, label=entry(level))
+
+
+def places_along(labels: Any) -> tuple[np.ndarray, str] | None:
+    """The numbers in labels such as 900, "900.5", "nm900" or "900 nm", and the text around them."""
+    found = [NUMBERED.fullmatch(str(label)) for label in labels]
+    texts = {match and (match["before"], match["after"]) for match in found}
+    if len(texts) > 1 or None in texts:
+        return None
+    numbers = np.array([float(match["number"].replace(",", ".")) for match in found if match])
+    steps = np.diff(numbers)
+    if not ((steps > 0).all() or (steps < 0).all()):
+        return None
+    return numbers, "".join(texts.pop() or ()).strip(" _.").removeprefix("X")
 
 
 def _at(cells: Any, dim: Hashable, place: Any, which: str) -> Any:

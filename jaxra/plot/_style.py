@@ -70,6 +70,18 @@ def position(name: str, index: Any, count: int) -> int:
     return int(index) % count
 
 
+def pair(components: Any) -> list[int]:
+    """The indices of two components, which count from 1."""
+    if np.shape(components) != (2,):
+        raise ValueError(f"components={components!r} must be a pair, such as (1, 2).")
+    return [checks.count("components", each) - 1 for each in components]
+
+
+def cross_hairs(ax: Axes) -> None:
+    ax.axhline(0, color="0.85", linewidth=0.7, zorder=0)
+    ax.axvline(0, color="0.85", linewidth=0.7, zorder=0)
+
+
 def frequency_axis(ax: Axes, frequencies: np.ndarray, unit: str) -> None:
     """Logarithmic if the frequencies were spaced that way."""
     steps = abs(np.diff(frequencies))

@@ -99,9 +99,9 @@ def _swept(source: Sweep | Analysis, user: str) -> Sweep:
         _style.require(source, Sweep, user)
         return source
     model = source._study.model
-    model.require_alpha()
+    source._study.require_alpha()
     options = model.continuum_options | {"alphas": source._alphas(), "relative": model.relative}
-    return run_sweep(source.moments, model.n_components, **options)  # type: ignore[arg-type]
+    return run_sweep(source.moments, model.n_columns, **options)  # type: ignore[arg-type]
 
 
 def sweep_map(

@@ -130,7 +130,7 @@ def test_a_file_that_is_not_whole_or_not_ours_is_refused(tmp_path):
         (whole[:middle] + bytes(8 * [255]) + whole[middle + 8 :], "truncated or damaged"),
         (b"site,A1\n", "not a file that jaxra saved"),
         (other.getvalue(), "not a file that jaxra saved"),
-        (rewritten({"version": 3}), "version 3.*newer jaxra"),
+        (rewritten({"version": 4}), "version 4.*newer jaxra"),
         *((rewritten({"version": each}), "damaged") for each in (0, 2, "1", None)),
         (rewritten({"content": {"os.system": ["true"]}}), "damaged"),
         (rewritten(**{"0.npy": pickled.getvalue()}), "damaged.*for object"),

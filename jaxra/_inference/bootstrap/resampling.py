@@ -16,7 +16,14 @@ from jaxra._core.observations import Observations, Rows
 from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import is_traced
-from jaxra._inference.bootstrap.summary import Bootstrap, Sums, Trust, compare, summarize
+from jaxra._inference.bootstrap.summary import (
+    Bootstrap,
+    Sums,
+    Trust,
+    compare,
+    n_coefficients,
+    summarize,
+)
 from jaxra._inference.dependence import rows_by_group
 from jaxra._methods.catalogue import METHODS, Method
 
@@ -38,11 +45,12 @@ def bootstrap(
     standardize: bool | Literal["x", "y"] = False,
     given: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
+    sample_weight: ArrayLike | None = None,
     chunk_size: int | None = None,
     progress: bool | None = None,
     **options: Any,
 ) -> Bootstrap:
-    """Refit a method to resampled rows, and summarise how its patterns and its skill vary.
+    """Refit a method to resampled rows, and summarise how its results vary.
 
     Each resample's components are matched to the fit's, in order and in sign, before they are
     summarised. The options not listed are those of `cross_validate`.
@@ -56,15 +64,16 @@ def bootstrap(
         Resample runs of this many rows, which may wrap round the end. A series needs runs several
         times as long as its memory.
     """
-    checks.option(
-        "method", method, tuple(name for name, each in METHODS.items() if not each.adapter)
-    )
+    plain = (name for name, each in METHODS.items() if not (each.adapter or each.of_profiles))
+    checks.option("method", method, tuple(plain))
     chosen = METHODS[method]
     try:
         inspect.signature(chosen.function).bind(None, n_components, **options)
     except TypeError as error:
         raise ValueError(f"The options do not suit method={method!r}: {error}.") from None
-    observations = Observations.checked(x, y, given, center, standardize, dtype)
+    observations = Observations.checked(
+        x, y, given, center, standardize, dtype, sample_weight=sample_weight
+    )
     arrays = {k: v for k, v in options.items() if k in ("alpha", "penalty", "l1") or is_traced(v)}
     arrays = {k: v if v is None else checks.numbers(k, v) for k, v in arrays.items()}
     fixed = tuple((k, _hashable(v)) for k, v in options.items() if k not in arrays)
@@ -124,6 +133,7 @@ def resampled(
             )
 
         size = members.index.size * sum(table.shape[1] for table in observations.tables.values())
+        size = size + n_coefficients(fit, observations)
         task = Task(_resample, (length,), (refit, fit, observations, members, units, weights, key))
         with Chunks((fit, key), total, "resample", progress) as chunks:
             sums = chunks.sum(task, total, chunk_length(chunk_size, 48 * size))

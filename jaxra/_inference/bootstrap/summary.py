@@ -16,6 +16,7 @@ from jaxra._methods.components import best_order
 MOST_KURTOSIS = 6  # A normal distribution has 3.
 MOST_SKEW, SMALL = 0.2, 100  # L-skewness, in up to this many rows. It may grow with their root.
 LEVELS = 5
+MOST_COEFFICIENTS = 2**18  # For more, forming them would take longer than the fits.
 
 
 @record
@@ -53,6 +54,9 @@ class Bootstrap:
     congruence
         The mean cosine between a resample's patterns and the fit's. Below about 0.9, a component
         is mixed up with others. A high value is no evidence of a link.
+    coefficients
+        The fit's, with an interval for each. They are for what this many components would give in
+        endless data. None with no y, or for more than 262,144 coefficients.
     """
 
     fit: Fit
@@ -61,6 +65,7 @@ class Bootstrap:
     explained_y: Estimate
     out_of_bag: Array
     congruence: Array
+    coefficients: Estimate | None
 
     def __repr__(self) -> str:
         return describe(self, "explained_y out_of_bag congruence")
@@ -82,6 +87,13 @@ class Sums(NamedTuple):
     congruence: Array
     errors: Array
     departures: Array
+    coefficients: Array | None
+
+
+def n_coefficients(fit: Fit, observations: Observations) -> int:
+    """How many get an interval."""
+    count = len(fit.x_patterns) * len(fit.y_patterns)
+    return count if "y" in observations.tables and count <= MOST_COEFFICIENTS else 0
 
 
 def _stretched(share: Array) -> Array:
@@ -125,7 +137,13 @@ def _compare(
     squares = xp.ones(len(fit.y_patterns), signs.dtype) if weights is None else weights**2
     errors = errors_of_fit(refit, HeldOut.of(observations, left_out, weights))[1:]
     departures = squared_departures(observations, drawn, left_out) @ squares
-    return Sums(x_patterns, y_patterns, explained, xp.abs(matched), errors, departures)
+    coefficients = None
+    if n_coefficients(fit, observations):
+        shift = refit.coefficients - fit.coefficients
+        coefficients = xp.stack([shift, shift**2])
+    return Sums(
+        x_patterns, y_patterns, explained, xp.abs(matched), errors, departures, coefficients
+    )
 
 
 @program()
@@ -159,6 +177,11 @@ def summarize(
         reach = root(error**2 + bias**2) * (z * reciprocal(congruence))[None, :]
         return Estimate(value, error, *_only(trusted[None, :], value - reach, value + reach))
 
+    def coefficients(shifts: Array) -> Estimate:
+        value, (bias, error) = fit.coefficients, moments(shifts)
+        reach = root(error**2 + bias**2) * z[-1]
+        return Estimate(value, error, *_only(trusted[-1], value - reach, value + reach))
+
     bias, error = moments(sums.explained_y)
     centre = _stretched(fit.explained_y) - bias
     # The bias is itself an estimate, made where the link is stronger than the true one.
@@ -172,6 +195,7 @@ def summarize(
         Estimate(*corrected, *_only(trusted & trust.share & _are_symmetric(scores, x), *limits)),
         xp.where(sums.departures > 0, skill(sums.errors, sums.departures), xp.nan),
         congruence,
+        None if sums.coefficients is None else coefficients(sums.coefficients),
     )
 
 

@@ -164,7 +164,8 @@ def f_test(
 
             def one(number: Array, _: int) -> tuple[Array, Array, Array]:
                 hypothesis = pose(number[0])
-                task = Task(hypotheses.null_ratios, (), (hypothesis, rearranger))
+                arguments = hypothesis, rearranger, observations.sample_weight
+                task = Task(hypotheses.null_ratios, (), arguments)
                 at_once = hypotheses.chunk_of_orders(chunk_size, hypothesis.columns, model.table)
                 null = chunks.share(task, total, at_once)
                 return hypothesis.variance[None], hypothesis.df[None], null[None]

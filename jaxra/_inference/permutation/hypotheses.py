@@ -113,23 +113,46 @@ def chunk_of_orders(chunk_size: int | None, columns: Array, y: Array) -> int:
     return chunk_length(chunk_size, size * (2 * rows + y.shape[1]) * count, shared=size * y.size)
 
 
-def rearranged(scheme: Scheme, number: Array, columns: Array, conditions: Array | None) -> Array:
+def rearranged(
+    scheme: Scheme,
+    number: Array,
+    columns: Array,
+    conditions: Array | None,
+    roots: Array | None = None,
+) -> Array:
+    """`roots` are those of the rows' weights, which stay in place."""
+
+    def moved(number: Array, columns: Array) -> Array:
+        if roots is None:
+            return scheme.rearrange(number, columns)
+        return roots * scheme.rearrange(number, columns / roots)
+
     if scheme.name != "free" and conditions is not None:
         # The conditions took their chance share of a series, and will take it again from the
         # surrogate. Unless another surrogate's share is put back first, the null is too narrow.
-        spare = scheme.rearrange(number + SPARE_NUMBERS, columns)
+        spare = moved(number + SPARE_NUMBERS, columns)
         columns = columns + conditions @ (conditions.T @ spare)
-    return scheme.rearrange(number, columns)
+    return moved(number, columns)
 
 
 @program()
-def null_ratios(hypothesis: Hypothesis, scheme: Scheme, numbers: Array) -> Array:
-    """Explained over residual variance in each rearrangement: of all directions, or of an axis."""
+def null_ratios(
+    hypothesis: Hypothesis, scheme: Scheme, sample_weight: Array | None, numbers: Array
+) -> Array:
+    """Explained over residual variance in each rearrangement: of all directions, or of an axis.
+
+    Weights stay with y, so the columns lose theirs, move, and are weighted and centred again. That
+    is residualised predictor permutation, whose level does not depend on how y's variance goes.
+    """
     _, _, columns, conditions, taken = ops.stop_gradient(hypothesis)
+    known, roots = conditions.basis, None
+    if sample_weight is not None:
+        roots = unit_columns(xp.sqrt(sample_weight)[:, None])
+        basis = roots if known is None else xp.concatenate([roots, known], 1)
+        conditions = conditions._replace(basis=basis)
 
     def ratio(number: Array) -> Array:
-        moved = rearranged(scheme, number, columns, conditions.basis)
-        found = conditions.explained_by(moved)
+        found = conditions.explained_by(rearranged(scheme, number, columns, known, roots))
         explained = xp.vdot(found, found)
         # Erring low, so that a near-perfect fit that ties with the observed one counts.
         left = conditions.variance * (1 - 64 * epsilon(explained)) - explained

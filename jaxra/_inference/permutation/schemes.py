@@ -1,5 +1,6 @@
 """Ways to rearrange a table's rows so that it keeps its own structure and loses any link."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
@@ -113,6 +114,11 @@ class Scheme:
         rows, moving, staying = self.panel
         sources = ops.take(self._order(number, len(rows)), moving) * rows.shape[1] + staying
         return ops.take(table, ops.take(rows.ravel(), sources))
+
+    def drawn(self, total: int, rows: int) -> "Scheme":
+        """With its orders made once, for many tests to share."""
+        orders = ops.vmap(lambda number: self._order(number, rows))(xp.arange(total))
+        return dataclasses.replace(self, orders=orders)
 
     def _order(self, number: Array, count: int) -> Array:
         if self.orders is not None:

@@ -19,7 +19,14 @@ from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import describe, record
 from jaxra._inference.validation.folds import FoldOption, Folds
-from jaxra._inference.validation.scoring import Fold, HeldOut, errors_at, skill, squared_departures
+from jaxra._inference.validation.scoring import (
+    Fold,
+    HeldOut,
+    counts_of,
+    errors_at,
+    skill,
+    squared_departures,
+)
 from jaxra._inference.validation.shared import Training
 from jaxra._linalg.basics import root
 from jaxra._methods.problem import Problem, require_range
@@ -79,6 +86,7 @@ def cross_validate(
     standardize: bool | Literal["x", "y"] = False,
     given: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
+    sample_weight: ArrayLike | None = None,
     by_response: bool = False,
     chunk_size: int | None = None,
     progress: bool | None = None,
@@ -104,10 +112,14 @@ def cross_validate(
         True or a random key, to deal out the rows or groups at random. Not for series.
     x_rank, y_rank
         As in `Moments.truncated`. A list for `x_rank` scores each.
+    sample_weight
+        Each row's, in training and in the errors. A row is held out whole, whatever its weight.
     by_response
         Give `rmse` for each y variable.
     """
-    observations = Observations.checked(x, y, given, center, standardize, dtype)
+    observations = Observations.checked(
+        x, y, given, center, standardize, dtype, sample_weight=sample_weight
+    )
     design = CrossValidation.checked(
         "cross_validate",
         observations,
@@ -125,7 +137,8 @@ def cross_validate(
     def validate(observations: Observations) -> tuple[Array, ...]:
         own = design.on(observations)
         errors = own.errors(alphas, bool(by_response), chunk_size, progress)
-        return _summarize(errors, own.departures(own.folds), own.folds.test.used.sum())
+        tested = counts_of(observations, own.folds.test).sum()
+        return _summarize(errors, own.departures(own.folds), tested)
 
     score, baseline, fold_scores, squares = observations.map(validate)
     require_range(xp.isnan(score).any())

@@ -48,6 +48,13 @@ class Folds(NamedTuple):
             )
         splits = [(_beyond(gap, train, test), test) for train, test in splits]
         _require_rows(splits, "Use more folds, or a smaller gap.")
+        if (weights := observations.sample_weight) is not None:
+            for number, (train, _) in enumerate(splits):
+                checks.require(
+                    (weights[train] > 0).sum() > 1,
+                    f"Fold {number} has under 2 rows with a sample_weight to train on",
+                    "Leave out the rows whose weight is zero.",
+                )
         return cls.of(splits)
 
     @classmethod
@@ -64,15 +71,7 @@ class Folds(NamedTuple):
 
     def nested(self) -> tuple[np.ndarray, "Folds"]:
         """The folds whose training rows hold others, and for each those others within them."""
-        splits, nested = self.splits, {}
-        for number, (rows, _) in enumerate(splits):
-            within = ((a[np.isin(a, rows)], b[np.isin(b, rows)]) for a, b in splits)
-            if usable := [(train, test) for train, test in within if len(train) > 1 and len(test)]:
-                nested[number] = usable
-        if not nested:
-            raise ValueError(
-                "nested=True needs other folds within a fold's training rows. Use 3 or more."
-            )
+        nested = inner_splits(self.splits)
         # Folds with nothing to test make up the numbers, and count for nothing.
         most = max(map(len, nested.values()))
         filled = [own + [(own[0][0], own[0][1][:0])] * (most - len(own)) for own in nested.values()]
@@ -81,6 +80,22 @@ class Folds(NamedTuple):
 
     def take(self, index: Any) -> "Folds":
         return _take(self, index)
+
+
+def inner_splits(splits: Sequence[Split]) -> dict[int, list[Split]]:
+    """By the number of each fold whose training rows hold others: those others, within them."""
+    nested, size = {}, 1 + max(part.max(initial=0) for split in splits for part in split)
+    for number, (rows, _) in enumerate(splits):
+        is_known = np.bincount(rows, minlength=size) > 0
+        within = ((a[is_known[a]], b[is_known[b]]) for a, b in splits)
+        if usable := [(train, test) for train, test in within if len(train) > 1 and len(test)]:
+            nested[number] = usable
+    if not nested:
+        raise ValueError(
+            "Tuning again without each fold, as nested=True does, needs other folds within its "
+            "training rows. Use 3 or more."
+        )
+    return nested
 
 
 @program()

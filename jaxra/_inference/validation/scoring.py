@@ -16,7 +16,7 @@ from jaxra._core.scatter import Scatter, split_by_table
 from jaxra._engine import ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import Shape, map_batch
-from jaxra._linalg.basics import abs2, adjoint, pad_columns
+from jaxra._linalg.basics import abs2, adjoint, pad_columns, root
 from jaxra._methods.problem import Problem
 from jaxra._methods.solver import Solver
 
@@ -29,13 +29,14 @@ class HeldOut(NamedTuple):
     given: Array
     used: Array  # (..., rows): False for padding
     weights: Array | None = None  # (..., y variables): what each one's errors are multiplied by
+    sample_weight: Array | None = None  # (..., rows): what each one's squared errors are
 
     @classmethod
     def of(cls, observations: Observations, rows: Rows, weights: Any = None) -> "HeldOut":
         x, y, given = (_chosen(observations, name, rows) for name in ("x", "y", "given"))
         if weights is not None:
             weights = xp.broadcast_to(weights, (*y.shape[:-2], y.shape[-1]))
-        return cls(x, y, given, xp.asarray(rows.used), weights)
+        return cls(x, y, given, xp.asarray(rows.used), weights, observations.weights_of(rows))
 
     @classmethod
     def of_scatter(cls, test: Scatter, widths: dict[str, int], weights: Array) -> "HeldOut":
@@ -68,6 +69,9 @@ def squared_errors(
         xp.where(held_out.used[:, None], table - each.baseline(held_out.given), 0).astype(dtype)
         for table, each in [(held_out.x, x_preprocessing), (held_out.y, y_preprocessing)]
     )
+    if held_out.sample_weight is not None:
+        roots = root(held_out.sample_weight).astype(y.real.dtype)[:, None]
+        x, y = x * roots, y * roots
     scores = x / x_preprocessing.scale[None, :] @ basis.conj()
     loadings = loadings * y_preprocessing.scale[:, None]
     if held_out.weights is not None:
@@ -83,17 +87,19 @@ def squared_errors(
     return xp.maximum(squares[None, :] - gained, 0)
 
 
-def errors_of_fit(fit: Fit, held_out: HeldOut) -> Array:
-    """For any method, as (..., 0 to all components)."""
-    return _errors_of(Predictor.of(fit), fit.eigenvalues.shape[-1], held_out)
+def errors_of_fit(fit: Fit, held_out: HeldOut, by_response: bool = False) -> Array:
+    """For any method, as (..., 0 to all components), and `by_response` with an axis for those."""
+    return _errors_of(Predictor.of(fit), fit.eigenvalues.shape[-1], by_response, held_out)
 
 
-@program(1)
-def _errors_of(predictor: Predictor, count: int, held_out: HeldOut) -> Array:
+@program(1, 2)
+def _errors_of(predictor: Predictor, count: int, by_response: bool, held_out: HeldOut) -> Array:
     def errors(predictor: Predictor, held_out: HeldOut) -> Array:
         # Regression's basis goes on past its components, and counts with the last of them.
-        found = squared_errors(predictor, max(count, predictor.basis.shape[1]), held_out)[:, 0]
-        return xp.concatenate([found[:count], found[-1:]])
+        most = max(count, predictor.basis.shape[1])
+        found = squared_errors(predictor, most, held_out, by_response)
+        found = xp.concatenate([found[:count], found[-1:]])
+        return found if by_response else found[:, 0]
 
     return map_batch(errors, (predictor, held_out), (predictor.batch_shape, held_out.batch_shape))
 
@@ -143,11 +149,18 @@ def _some(fold: Fold, indices: Array) -> Fold:
 def squared_departures(observations: Observations, train: Rows, test: Rows) -> Array:
     """Of each y variable from its training mean, summed over the test rows."""
     known, new = _chosen(observations, "y", train), _chosen(observations, "y", test)
-    weights = train.used.astype(known.real.dtype)[None, :]
+    weights = counts_of(observations, train).astype(known.real.dtype)[None, :]
     for _ in range(2):  # The second pass removes the first one's error.
         mean = weights @ known / weights.sum()
         known, new = known - mean, new - mean
-    return xp.where(test.used[:, None], abs2(new.astype(observations.dtype)), 0).sum(0)
+    squares = xp.where(test.used[:, None], abs2(new.astype(observations.dtype)), 0)
+    return counts_of(observations, test).astype(squares.dtype) @ squares
+
+
+def counts_of(observations: Observations, rows: Rows) -> Array:
+    """How many times each of them counts."""
+    weights = observations.weights_of(rows)
+    return xp.asarray(rows.used) if weights is None else weights
 
 
 def skill(errors: Array, departures: Array) -> Array:

@@ -38,7 +38,8 @@ class Training(NamedTuple):
     @classmethod
     def of(cls, observations: Observations, blocks: dict[str, Block]) -> "Training":
         is_batch = any(block.batch_shape for block in blocks.values())
-        if is_batch or is_transformed(blocks) or is_traced(blocks) or not observations.center:
+        is_plain = observations.center and observations.sample_weight is None
+        if is_batch or is_transformed(blocks) or is_traced(blocks) or not is_plain:
             return cls(observations, None, None)
         rows, width = observations.n_rows, sum(block.n_variables for block in blocks.values())
         is_tall = rows >= SAMPLES_PER_VARIABLE * width and rows * width >= FEWEST_ENTRIES

@@ -79,6 +79,7 @@ def tune_alpha(
     standardize: bool | Literal["x", "y"] = False,
     given: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
+    sample_weight: ArrayLike | None = None,
     progress: bool | None = None,
 ) -> Tuned:
     """Find the relative α, from 0 to 1, at which `n_components` predict held-out rows best.
@@ -90,7 +91,9 @@ def tune_alpha(
     nested
         Also tune again without each fold, on the other folds, and score that choice on it.
     """
-    observations = Observations.checked(x, y, given, center, standardize, dtype)
+    observations = Observations.checked(
+        x, y, given, center, standardize, dtype, sample_weight=sample_weight
+    )
     design = CrossValidation.checked(
         "tune_alpha",
         observations,

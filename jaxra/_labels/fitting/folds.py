@@ -90,33 +90,42 @@ def described(found: list[Split], dependence: Dependence) -> str:
 
 
 def calendar_skill(
-    y: np.ndarray, given: np.ndarray | None, dependence: Dependence, found: list[Split]
+    y: np.ndarray,
+    given: np.ndarray | None,
+    counts: np.ndarray,
+    dependence: Dependence,
+    found: list[Split],
+    metric: Any = 1.0,
 ) -> float:
-    """The Q² of each member's mean, a straight trend and the cycles, with no x. y is centred."""
-    conditions = y[:, :0] if given is None else given
+    """The Q² of each member's mean, a straight trend and the cycles, with no x. y is centred.
+
+    Each row's squared errors are multiplied by its count, and each column's by the `metric`.
+    """
+    conditions, roots = y[:, :0] if given is None else given, np.sqrt(counts)[:, None]
+
+    def squares(a: np.ndarray) -> float:
+        return float(np.vdot(a * metric, a).real)
 
     def errors(design: np.ndarray, members: np.ndarray) -> float:
         total = 0.0
         for train, test in found:
-            inputs, outputs = (_less_means(table, members, train) for table in (design, y))
+            inputs, outputs = (roots * _less_means(t, members, counts, train) for t in (design, y))
             inputs = inputs / np.linalg.norm(inputs, axis=0).clip(1e-300)
             slopes = np.linalg.pinv(inputs[train], rtol=1e-8) @ outputs[train]
-            total += _squares(outputs[test] - inputs[test] @ slopes)
+            total += squares(outputs[test] - inputs[test] @ slopes)
         return total
 
-    total = sum(_squares(y[test]) for _, test in found)
+    total = sum(squares(roots[test] * y[test]) for _, test in found)
     start = total if given is None else errors(conditions, np.zeros(len(y), int))
     left = errors(np.hstack([conditions, dependence.calendar(degree=1)]), dependence.series)
     return float((start - left) / total) if total else 0.0
 
 
-def _less_means(table: np.ndarray, members: np.ndarray, train: np.ndarray) -> np.ndarray:
+def _less_means(
+    table: np.ndarray, members: np.ndarray, counts: np.ndarray, train: np.ndarray
+) -> np.ndarray:
     """Those of each member's training rows, or for a member that has none, of them all."""
-    seen, numbers = np.unique(members[train], return_inverse=True)
-    means = np.tile(table[train].mean(0), (members.max() + 1, 1))
-    means[seen] = group_means(table[train], numbers)
+    (seen, numbers), known = np.unique(members[train], return_inverse=True), table[train]
+    means = np.tile(counts[train] @ known / counts[train].sum(), (members.max() + 1, 1))
+    means[seen] = group_means(known, numbers, counts[train])
     return table - means[members]
-
-
-def _squares(a: np.ndarray) -> float:
-    return float(np.vdot(a, a).real)

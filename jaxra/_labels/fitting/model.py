@@ -15,9 +15,11 @@ from jaxra._core.moments import Moments
 from jaxra._core.observations import blocks_to_scale
 from jaxra._extras import pd
 from jaxra._labels.names import some, suggestion
+from jaxra._labels.reading import habits
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.steps import Step, require_unbroken
 from jaxra._methods.catalogue import METHODS, Method
+from jaxra._methods.components import without_components
 from jaxra._sources.spectra.estimators import SEGMENT_LENGTH, multitaper, welch
 
 USUAL_COMPONENTS = 3
@@ -36,23 +38,26 @@ def options_of(function: Callable) -> list[str]:
 @dataclasses.dataclass(frozen=True)
 class Model:
     method: str
-    n_components: int
+    n_components: int  # Cross-validation may leave none. The fit then has one that is zero.
     options: dict[str, Any]
     x_rank: int | None
     y_rank: int | None
     standardize: str  # The names of the blocks to scale.
+    has_y: bool
 
     @classmethod
     def checked(
         cls,
         data: Data,
         method: str,
-        n_components: int | None,
+        n_components: int | str | None,
         options: dict[str, Any],
         ranks: tuple[Any, Any],
         standardize: bool | str,
     ) -> Model:
-        chosen, blocks = METHODS[method], blocks_to_scale(standardize, has_y=data.y is not None)
+        """For "cv" it has the most components that there can be."""
+        has_y = data.y is not None
+        chosen, blocks = _kind(method, has_y), blocks_to_scale(standardize, has_y)
         if data.y is None and chosen.needs_y:
             raise ValueError(f"method={method!r} needs y. Pass the predictors, then the responses.")
         for name, parameter in inspect.signature(chosen.function).parameters.items():
@@ -71,20 +76,36 @@ class Model:
 
         # One response has one singular vector. PLS regression goes on from the residuals.
         wants_more = method == "pls" or (method == "crpls" and n_components not in (None, 1))
-        if wants_more and data.responses.width == 1:
+        is_calibration = data.classes is not None or (n_components == "cv" and not data.has_fields)
+        if wants_more and (data.responses.width == 1 or is_calibration):
             options = {"variant": "pls2"} | options
 
-        most = chosen.most_components(data.x.width, data.responses.width, options)
+        most = chosen.most_components(data.x.width, data.n_dimensions, options)
         if method == "regression":
             if n_components is not None:
                 raise ValueError('Regression has all the components. For fewer, use method="rda".')
             n_components = min(most, data.n_samples)
+        if isinstance(n_components, str):
+            _require_choice(n_components, chosen, has_y, options)
+            n_components = min(most, ranks[0] or most)
         count = min(USUAL_COMPONENTS, most) if n_components is None else n_components
-        return cls(method, checks.count("n_components", count), options, *ranks, blocks)
+        return cls(method, checks.count("n_components", count), options, *ranks, blocks, has_y)
 
     @property
     def kind(self) -> Method:
-        return METHODS[self.method]
+        return _kind(self.method, self.has_y)
+
+    @property
+    def n_columns(self) -> int:
+        """Of the fit's fields."""
+        return max(1, self.n_components)
+
+    @property
+    def variant(self) -> str:
+        return self.options.get("variant", "svd")
+
+    def keeping(self, count: int) -> Model:
+        return dataclasses.replace(self, n_components=count)
 
     @property
     def has_free_alpha(self) -> bool:
@@ -110,15 +131,12 @@ class Model:
         return moments.truncated(self.x_rank, self.y_rank)
 
     def fit(self, moments: Moments) -> Fit:
-        return self.kind.fit(self.truncated(moments), self.n_components, **self.options)
+        fit = self.kind.fit(self.truncated(moments), self.n_columns, **self.options)
+        return fit if self.n_components else without_components(fit)
 
     def trained(self) -> Model:
         """A network is trained once. Folds and surrogates get the RDA that it converges to."""
         return dataclasses.replace(self, options={}) if self.method == "neural_rda" else self
-
-    def require_alpha(self) -> None:
-        if self.alpha is None:
-            raise ValueError(f"{self.kind.title} has no α to vary. See held_out for its skill.")
 
     def at(self, alpha: Any, relative: bool) -> Model:
         options = self.continuum_options | {"alpha": alpha, "relative": relative}
@@ -128,6 +146,26 @@ class Model:
     def continuum_options(self) -> dict[str, Any]:
         """Those that hold at every α."""
         return {name: self.options[name] for name in ("variant", "penalty") if name in self.options}
+
+
+def _kind(method: str, has_y: bool) -> Method:
+    return METHODS[method] if has_y else METHODS[method].without_y or METHODS[method]
+
+
+def _require_choice(value: str, kind: Method, has_y: bool, options: dict[str, Any]) -> None:
+    if value != "cv":
+        raise ValueError(f'n_components={value!r} must be a positive integer, or "cv".')
+    if not has_y:
+        raise ValueError(
+            'n_components="cv" needs y: more components always rebuild a sample of x better.'
+        )
+    if kind.is_costly or kind.adapter:
+        raise ValueError(
+            f'n_components="cv" compares the first components of one fit, which does not suit '
+            f"{kind.title}. Pass a number."
+        )
+    if isinstance(options.get("alpha"), str):
+        raise ValueError('n_components and alpha cannot both be "cv". Give one of them a number.')
 
 
 def _in_order(penalty: Any, data: Data) -> np.ndarray:
@@ -195,7 +233,7 @@ def split_options(
         owners += [
             f"by_frequency={k!r}" for k, each in ESTIMATORS.items() if name in options_of(each)
         ]
-        remedy = (
+        remedy = habits.OPTIONS.get(name) or (
             f"It is for {' or '.join(owners)}."
             if owners
             else suggestion(name, own + spectral + others)

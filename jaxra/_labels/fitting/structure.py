@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +17,7 @@ from jaxra._labels.reading import steps, times
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.rows import in_order
 
+SPATIAL = re.compile(r"\b(MEM|PCNM)\d+$")
 SHORT = 36  # times. From here each harmonic needs 6 of them, and before that 12.
 MOST_ROWS, RUN, MOST_COLUMNS = 5000, 50, 256  # that are looked at for serial dependence
 
@@ -128,8 +130,17 @@ def _orders(data: Data) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         yield np.argsort(data.order), None
 
 
+def _are_sites(data: Data) -> bool:
+    """Spatial eigenvectors are smooth along any sorted coordinate, and are there to model that."""
+    tables = (
+        block.layout for block in (data.x, data.given) if block and block.layout.kind == "table"
+    )
+    names = (name for table in tables for name in table.terms[:MOST_COLUMNS].tolist())
+    return any(isinstance(name, str) and SPATIAL.search(name) for name in names)
+
+
 def _serial_orders(data: Data) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    if data.y is None or data.fold_scatters:
+    if data.y is None or data.fold_scatters or _are_sites(data):
         return
     names = data.x.layout.names(np.arange(data.x.width)) if 1 < data.x.width < 100 else []
     has_clock = data.x.layout.kind == "table" and any(TIME_NAME.fullmatch(plain(k)) for k in names)

@@ -1,6 +1,6 @@
 """Data and a model together: their moments, and the model's cross-validated skill.
 
-`kinds` has the three kinds of study, which differ in where the moments and the folds come from.
+The kinds of study differ in where the moments and the folds come from. `kinds` chooses among them.
 """
 
 from __future__ import annotations
@@ -8,8 +8,8 @@ from __future__ import annotations
 import abc
 import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol, Self
 
 import jax
 import numpy as np
@@ -20,10 +20,22 @@ from jaxra._core.observations import Observations
 from jaxra._engine import entry, host_entry
 from jaxra._inference.dependence import Dependence
 from jaxra._inference.validation.folds import Split
-from jaxra._inference.validation.scoring import HeldOut, errors_of_fit
+from jaxra._inference.validation.scoring import HeldOut
 from jaxra._labels.fitting import structure
 from jaxra._labels.fitting.model import Estimator, Model
 from jaxra._labels.reading.data import Data
+from jaxra._sources.abundances import chi_square_metric
+
+
+class Selector(Protocol):
+    """How a study's predictors were chosen, so that each fold can choose its own."""
+
+    @property
+    def candidates(self) -> Any:
+        """The study that has all of them."""
+
+    def choose(self, study: Any) -> np.ndarray:
+        """Which of those variables to keep, from this study of some of the samples."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +49,42 @@ class Study(abc.ABC):
     n_folds: int | None = None  # by frequency, if the user chose it
     tuned: bool = False
     offered_ranks: Any = None  # to the tuning, for x
+    offered_components: int | None = None  # the most among which cross-validation chose
+    selector: Selector | None = None
+
+    @property
+    def title(self) -> str:
+        is_da = self.data.classes is not None
+        return self.model.kind.title + " discriminant analysis" * is_da
+
+    @property
+    def axis(self) -> str:
+        """What diagrams call the components."""
+        return self.model.kind.axis
+
+    @property
+    def euclidean(self) -> Study:
+        """That whose y is the one analysed. It is another for dissimilarities."""
+        return self
+
+    @property
+    def shift(self) -> float:
+        """By how much each degree of freedom overstates a variance in the `euclidean` study."""
+        return 0.0
+
+    def fit(self) -> Fit:
+        return self.model.fit(self.moments)
+
+    def require_components(self, user: str) -> None:
+        if not self.model.n_components:
+            raise ValueError(
+                f"{user} needs components, but none predicted better than y's mean. To look at "
+                "some regardless, pass a number as n_components."
+            )
+
+    def require_alpha(self) -> None:
+        if self.model.alpha is None or self.data.distances is not None:
+            raise ValueError(f"{self.title} has no α to vary. See held_out for its skill.")
 
     @functools.cached_property
     def dependence(self) -> Dependence:
@@ -58,12 +106,9 @@ class Study(abc.ABC):
         return None
 
     @functools.cached_property
-    @host_entry
     def held_out(self) -> np.ndarray:
         """Q² for each number of components, or with them all for each frequency."""
-        if self.tuned:
-            return self._q_squared(*self._nested_errors())
-        return self._q_squared(self._summed(self._fold_errors()), self._total())
+        return self._q_squared(*self._press())
 
     @host_entry
     def validation(self, alphas: np.ndarray) -> np.ndarray:
@@ -78,10 +123,14 @@ class Study(abc.ABC):
         return dataclasses.replace(self, model=model, tuned=True, offered_ranks=self.model.x_rank)
 
     def observations(self) -> Observations:
-        return Observations.checked(*self.data.blocks, standardize=flag(self.model.standardize))
+        scaled, weights = flag(self.model.standardize), self.data.sample_weight
+        return Observations.checked(*self.data.blocks, standardize=scaled, sample_weight=weights)
 
     def weighted(self, moments: Moments) -> Moments:
         x, y, _ = self.data.blocks
+        if self.model.kind.of_profiles:  # A fold has its own, which for all the rows are those.
+            moments = moments.weighted(x.weights) if y else moments
+            return chi_square_metric(moments, self.data.n_samples / (self.data.n_samples - 1))
         return moments.weighted(x.weights, y and y.weights)
 
     @functools.cached_property
@@ -93,8 +142,8 @@ class Study(abc.ABC):
             if block is not None:
                 found[name] = np.ones(block.width) if block.weights is None else block.weights
                 if name in self.model.standardize:
-                    deviations = Observations.checked(block, None, None).deviations()
-                    found[name] = found[name] / np.asarray(deviations)
+                    own = Observations.checked(block, None, None, sample_weight=data.sample_weight)
+                    found[name] = found[name] / np.asarray(own.deviations())
         return found
 
     def tables(self) -> dict[str, Any]:
@@ -134,11 +183,11 @@ class Study(abc.ABC):
         """α and x's rank."""
 
     @abc.abstractmethod
-    def _nested_errors(self) -> tuple[Any, Any]:
-        """With each fold predicted at the α that the others choose. Also those folds' total."""
+    def _press(self) -> tuple[Any, Any]:
+        """The errors, with every choice made again without each fold. Also those folds' total."""
 
-    def _fold_errors(self) -> Iterable[Any]:
-        return (errors_of_fit(self._fit_fold(known), new) for known, new in self._folds())
+    def fold_fits(self) -> Iterator[tuple[Fit, HeldOut]]:
+        return ((self._fit_fold(known), new) for known, new in self._folds())
 
     def _fit_fold(self, training: Moments) -> Fit:
         try:
@@ -147,16 +196,11 @@ class Study(abc.ABC):
             note = "with only a fold's part of the data to train on"
             raise ValueError(f"The method failed {note}: {error}") from error
 
-    def _summed(self, errors: Iterable[Any]) -> np.ndarray:
-        """Over the folds, and not over frequencies."""
-        batch = self.moments.batch_shape if self.estimator else ()
-        return np.concatenate([np.reshape(e, (-1, *batch, e.shape[-1])) for e in errors]).sum(0)
-
     def _q_squared(self, errors: Any, total: Any) -> np.ndarray:
         """1 − PRESS / total, or with conditions by how much x raises that."""
         errors, total = np.asarray(errors), np.asarray(total)[..., None]
         start = total if self.data.given is None else errors[..., :1]
-        return np.where(total == 0, 0, (start - errors[..., 1:]) / total)
+        return (start - errors[..., 1:]) / np.where(total == 0, np.inf, total)
 
 
 def flag(blocks: str) -> Any:

@@ -13,18 +13,17 @@ from jaxra._core.scatter import Scatter
 from jaxra._extras import pd, xr
 from jaxra._inference import dependence
 from jaxra._inference.regression import variance_inflation
-from jaxra._labels.names import are_names, quoted, some
+from jaxra._labels.names import are_names, some
+from jaxra._labels.reading.abundances import transformed
 from jaxra._labels.reading.design import Design
+from jaxra._labels.reading.distances import Dissimilarities
 from jaxra._labels.reading.field import Field, Grid
 from jaxra._labels.reading.rows import match
 from jaxra._labels.reading.steps import Step
-from jaxra._labels.reading.table import Table
-from jaxra._sources.abundances import chord, hellinger
+from jaxra._labels.reading.table import READ_AS_MISSING, Table, as_row
 
 Source = Table | Field
 Layout = Design | Grid
-
-TRANSFORMS = {"hellinger": hellinger, "chord": chord}
 
 
 def source_of(name: str, value: Any, dim: Hashable | None, dates: bool) -> Source:
@@ -56,22 +55,15 @@ class LabelledBlock:
     ) -> LabelledBlock:
         values, precision = source.read(layout)
         precision = np.where(were_single(values), np.minimum(precision, 4), precision)
-        if transform == "hellinger" and (negative := np.argwhere(values < 0)).size:
-            row, column = negative[0]
-            raise ValueError(
-                f"transform='hellinger' needs abundances, but {source.name} is negative in "
-                f"{layout.noun('column')} {some(layout.names(np.array([column])))} of row "
-                f"{quoted(source.labels[row])}."
-            )
         if transform is not None:
-            values = np.asarray(TRANSFORMS[transform](values.astype(float)))
+            values = transformed(values, transform, source.name, layout, source.labels)
         # A copy, since the user may go on to change the input.
         return cls(layout, source.labels, np.array(values), precision, weights, transform)
 
     def like(self, name: str, value: Any, dates: bool) -> LabelledBlock:
         """New samples of the same variables, which are found by name."""
         layout: Any = self.layout
-        source = source_of(name, value, layout.dim, dates).loaded()
+        source = source_of(name, as_row(value, layout), layout.dim, dates).loaded()
         if source.kind != layout.kind:
             raise ValueError(
                 f"{name} is a {type(value).__name__}, but was fitted as a {layout.kind}."
@@ -86,6 +78,34 @@ class LabelledBlock:
 
     def holding(self, values: Any) -> LabelledBlock:
         return dataclasses.replace(self, values=np.asarray(values))
+
+    def take(self, rows: np.ndarray) -> LabelledBlock:
+        return dataclasses.replace(self, labels=self.labels[rows], values=self.values[rows])
+
+    def only(self, kept: np.ndarray) -> LabelledBlock:
+        """A table's variables in some whole terms."""
+        assert isinstance(self.layout, Design)
+        return dataclasses.replace(
+            self,
+            layout=self.layout.only(kept),
+            values=self.values[:, kept],
+            precision=self.precision[kept],
+            weights=None if self.weights is None else self.weights[kept],
+        )
+
+    def of_numbers(self, values: np.ndarray) -> LabelledBlock:
+        """Other variables of these samples, which were computed in double precision."""
+        names = pd.RangeIndex(values.shape[1])
+        return LabelledBlock(
+            Design({}, None, names, names, False), self.labels, values, np.full(len(names), 8)
+        )
+
+    def beside(self, other: LabelledBlock | None) -> LabelledBlock:
+        """With the variables of both, and no names for them."""
+        if other is None:
+            return self
+        both = self.of_numbers(np.hstack([other.values, self.values]))
+        return dataclasses.replace(both, precision=np.append(other.precision, self.precision))
 
     @property
     def width(self) -> int:
@@ -117,6 +137,47 @@ class Data:
     left_out: int
     # Of each fold, for tall fields from dask. The blocks then keep their first and last samples.
     fold_scatters: list[Scatter] | None = None
+    sample_weight: np.ndarray | None = None
+    distances: Dissimilarities | None = None  # between y's rows, to analyse in their place
+    n_unsaved: int = 0  # The samples of a fit that was saved without them.
+
+    def take(self, rows: np.ndarray) -> Data:
+        """Some of the samples, in their order."""
+        x, y, given = (block and block.take(rows) for block in self.blocks)
+        return dataclasses.replace(
+            self,
+            x=x,
+            y=y,
+            given=given,
+            factors={name: codes[rows] for name, codes in self.factors.items()},
+            groups=None if self.groups is None else dependence.numbered(self.groups[rows]),
+            order=np.argsort(np.argsort(self.order)[rows]),
+            sample_weight=None if self.sample_weight is None else self.sample_weight[rows],
+            distances=self.distances and self.distances.take(rows),
+        )
+
+    def with_predictors(self, kept: np.ndarray) -> Data:
+        x = self.x.only(kept)
+        return dataclasses.replace(self, x=x, factors={k: self.factors[k] for k in x.layout.levels})
+
+    @property
+    def conditions(self) -> np.ndarray | None:
+        return None if self.given is None else self.given.values
+
+    @property
+    def classes(self) -> pd.Index | None:
+        """If y was a column of labels, for which each has a variable."""
+        return next(iter(self.y.layout.levels.values()), None) if self.y else None
+
+    @property
+    def n_dimensions(self) -> int:
+        """How many the responses have room for."""
+        return self.responses.width if self.distances is None else self.n_samples - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many times each sample counts."""
+        return np.ones(len(self.order)) if self.sample_weight is None else self.sample_weight
 
     @property
     def responses(self) -> LabelledBlock:
@@ -133,7 +194,7 @@ class Data:
         return (
             int(sum(each.n_rows for each in self.fold_scatters))
             if self.fold_scatters
-            else len(self.order)
+            else self.n_unsaved or len(self.order)
         )
 
     @property
@@ -154,6 +215,11 @@ class Data:
         return {name: block.width for name, block in blocks.items() if block is not None}
 
     def require_samples(self, user: str) -> None:
+        if self.n_unsaved:
+            raise ValueError(
+                f"{user} needs the training data, but this fit was saved with data=False. Analyse "
+                "them again, or load a file that was saved with them."
+            )
         if self.fold_scatters:
             raise ValueError(
                 f"{user} needs the samples, but these were too many to keep. "
@@ -214,6 +280,11 @@ def complete_samples(sources: dict[str, Source], drop: bool) -> np.ndarray:
         f"{k} has missing values {at}" for k, (rows, at) in gaps.items() if rows.any()
     )
     if found and not drop:
+        if any(source.may_have_lost_a_level() for source in sources.values()):
+            raise ValueError(
+                f"{found}. {READ_AS_MISSING} If they are really unknown, fill them, or see the "
+                "option `missing`."
+            )
         raise ValueError(f'{found}. Fill them, or pass missing="drop" to leave those samples out.')
     if len(complete) < 3:
         raise ValueError(

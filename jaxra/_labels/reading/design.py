@@ -1,7 +1,4 @@
-"""The design matrix of a table: its formula's terms, its factors' levels and their contrasts.
-
-A formula has column names, +, : and *. Names are looked up, and nothing is evaluated.
-"""
+"""The design matrix of a table: its formula's terms, its factors' levels and their contrasts."""
 
 from __future__ import annotations
 
@@ -9,7 +6,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,69 +16,9 @@ from jaxra._extras import formulaic, pd
 from jaxra._labels.labelling import Axis
 from jaxra._labels.names import quoted, some, suggestion
 from jaxra._labels.reading.columns import as_numbers, doubtful, levels_of, types_of
-
-Term = tuple[Hashable, ...]
-
-MOST_CROSSED = 5000  # Twelve terms give 4,083.
-TOKEN = re.compile(r"\s*(?:`(?P<exact>(?:[^`]|``)+)`\s*|(?P<bare>[^+:*]*))(?P<sign>[+:*]|\Z)")
-GRAMMAR = (
-    "A formula has only column names, +, : and *. Put a name that holds one of those signs in "
-    "backticks, and pass conditions as given=."
-)
+from jaxra._labels.reading.formula import Term
 
 MOST_PRODUCTS = 20_000
-
-
-def terms_of(formula: str, columns: Sequence[Hashable], argument: str = "formula") -> list[Term]:
-    """Main effects first and then interactions, as in R."""
-    if not isinstance(formula, str):
-        raise ValueError(f"{argument} must be text, such as 'a + b*c'. {GRAMMAR}")
-    # A sum of products of interactions.
-    summands: list[list[list[Hashable]]] = [[[]]]
-    for name, sign in _tokens(formula):
-        summands[-1][-1].append(_column(name, columns, f"{argument}={formula!r}"))
-        if sign == "*":
-            summands[-1].append([])
-        elif sign == "+":
-            summands.append([[]])
-    if sum(2 ** len(each) - 1 - len(each) for each in summands) > MOST_CROSSED:
-        raise ValueError(
-            f"{argument} crosses {max(map(len, summands))} terms with *, and may expand to at most "
-            f"{MOST_CROSSED:,} interactions. Join them with +, and name the interactions with :."
-        )
-    terms: dict[frozenset, Term] = {}
-    for term in itertools.chain.from_iterable(map(_crossed, summands)):
-        terms.setdefault(frozenset(term), tuple(dict.fromkeys(term)))
-    return sorted(terms.values(), key=len)
-
-
-def _tokens(formula: str) -> list[tuple[str, str]]:
-    tokens = []
-    for token in TOKEN.finditer(formula):
-        name = token["exact"].replace("``", "`") if token["exact"] else token["bare"].strip()
-        tokens.append((name, token["sign"]))
-        if not token["sign"]:
-            break
-    return tokens
-
-
-def _crossed(factors: list[list[Hashable]]) -> list[Term]:
-    terms: list[Term] = []
-    for factor in factors:
-        terms += [tuple(factor), *[(*term, *factor) for term in terms]]
-    return terms
-
-
-def _column(name: str, columns: Sequence[Hashable], where: str) -> Hashable:
-    if not name:
-        raise ValueError(f"{where} lacks a name. {GRAMMAR}")
-    for spelled in (str, lambda column: str(column).strip()):
-        if len(found := [column for column in columns if spelled(column) == name]) == 1:
-            return found[0]
-    raise ValueError(
-        f"{where} has {quoted(name)}, which is not a column of x. {suggestion(name, columns)} "
-        + GRAMMAR
-    )
 
 
 class Coding(NamedTuple):
@@ -141,6 +77,28 @@ class Design:
     @classmethod
     def of_numbers(cls, frame: pd.DataFrame, is_series: bool) -> Design:
         return cls({}, None, frame.columns, frame.columns.to_flat_index(), is_series)
+
+    @classmethod
+    def of_classes(cls, table: str, column: pd.Series, is_series: bool) -> Design:
+        """A variable for each class, which marks its rows."""
+        name, levels = column.name, levels_of(table, column)
+        assert levels is not None
+        if len(levels) < 2:
+            raise ValueError(f"{table} has only the class {some(levels)}, and needs two or more.")
+        terms = pd.Index([name] * len(levels), tupleize_cols=False)
+        return cls({name: levels}, [[Coding(name, np.eye(len(levels)))]], levels, terms, is_series)
+
+    def only(self, kept: np.ndarray) -> Design:
+        """With the variables of some whole terms."""
+        products = self.products
+        if products is not None:
+            starts = np.cumsum([0, *map(_width, products[:-1])])
+            products = list(itertools.compress(products, kept[starts]))
+        found = Design({}, products, self.variables[kept], self.terms[kept], self.is_series)
+        used = set(found.columns)
+        return dataclasses.replace(
+            found, levels={k: v for k, v in self.levels.items() if k in used}
+        )
 
     @property
     def width(self) -> int:
@@ -218,21 +176,30 @@ class Design:
             return np.array([sizes[name] for name in self.variables], np.int8)
         return np.array([min(map(sizes.__getitem__, each)) for each in self._sources()], np.int8)
 
+    def columns_by_term(self) -> dict[Hashable, set[Hashable]]:
+        if self.products is None:
+            return {term: {term} for term in self.terms}
+        columns: dict[Hashable, set] = {term: set() for term in self.terms}
+        for term, sources in zip(self.terms, self._sources(), strict=True):
+            columns[term] |= sources
+        return columns
+
     def outermost(self) -> pd.Index:
         """The terms that are part of no interaction."""
         if self.products is None:
             return self.terms
-        columns: dict[Hashable, set] = {term: set() for term in self.terms}
-        for term, sources in zip(self.terms, self._sources(), strict=True):
-            columns[term] |= sources
+        columns = self.columns_by_term()
         inner = [term for term, own in columns.items() if any(own < c for c in columns.values())]
         return self.terms.unique().drop(inner)
 
     def _sources(self) -> Iterator[set[Hashable]]:
         """The columns that go into each variable."""
         for product in self.products or []:
-            widths = (part.contrasts.shape[1] for part in product if part.contrasts is not None)
-            yield from [{part.column for part in product}] * math.prod(widths)
+            yield from [{part.column for part in product}] * _width(product)
+
+
+def _width(product: list[Coding]) -> int:
+    return math.prod(part.contrasts.shape[1] for part in product if part.contrasts is not None)
 
 
 def float_size(dtype: np.dtype) -> int:

@@ -149,10 +149,13 @@ class Field:
         """From its file, or from dask."""
         return dataclasses.replace(self, arrays=[array.compute() for array in self.arrays])
 
-    def with_roles(self, formula: str | None, given: Any, groups: Any, y: Any) -> dict[str, Field]:
-        if formula is not None or are_names(given) or are_names(groups):
+    def with_roles(
+        self, formula: str | None, given: Any, roles: dict[str, Hashable], y: Any
+    ) -> dict[str, Field]:
+        if formula is not None or are_names(given) or roles:
             raise ValueError(
-                "x is a field, so it has no columns for formula, given or groups to name."
+                "x is a field, so it has no columns for formula, given, groups or sample_weight to "
+                "name."
             )
         return {"x": self}
 
@@ -202,7 +205,10 @@ class Field:
             f"{d}={quoted(v)}" for d, v in pairs
         )
 
-    def layout(self, factors: bool = False) -> Grid:
+    def may_have_lost_a_level(self) -> bool:
+        return False
+
+    def layout(self, factors: bool = False, classes: bool = False) -> Grid:
         masks = []
         for array in self.arrays:
             along = [name for name, each in array.coords.items() if self.dim in each.dims]

@@ -5,21 +5,25 @@ Tall fields that dask holds are accumulated some rows at a time, and never loade
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
+from jax import Array
 
 from jaxra._core import checks
 from jaxra._core.scatter import Piece, Scatter, checked_pieces, merge, split_by_table
+from jaxra._core.weighting import checked_weights, frequencies
 from jaxra._engine import host_entry
 from jaxra._engine.trees import pairwise
 from jaxra._extras import pd
-from jaxra._labels.names import are_names
-from jaxra._labels.reading import conventions
+from jaxra._labels.names import are_names, some
+from jaxra._labels.reading import conventions, distances
 from jaxra._labels.reading import weights as weighting
+from jaxra._labels.reading.abundances import PROFILES, THEN, TRANSFORMS, transformed
+from jaxra._labels.reading.columns import as_numbers
 from jaxra._labels.reading.data import (
-    TRANSFORMS,
     Data,
     LabelledBlock,
     Source,
@@ -28,6 +32,8 @@ from jaxra._labels.reading.data import (
     numbered,
     source_of,
 )
+from jaxra._labels.reading.design import Design
+from jaxra._labels.reading.distances import Dissimilarities
 from jaxra._labels.reading.rows import in_order, match
 from jaxra._labels.reading.steps import Step
 from jaxra._labels.reading.times import are_times
@@ -45,6 +51,8 @@ def read(
     formula: str | None,
     transform: str | None,
     weights: Any,
+    sample_weight: Any,
+    distance: Any,
     lag: int,
     dim: Hashable | None,
     times: bool | None,
@@ -64,7 +72,16 @@ def read(
     if lag and y is None:
         raise ValueError("lag makes x lead y, but y is None. Pass y, which may be x again.")
 
-    sources = _sources(x, y, given, groups, formula, dim, dates=times is not False)
+    roles = {"groups": groups, "sample_weight": sample_weight}
+    sources, matrix = _sources(x, y, given, roles, formula, dim, times is not False), None
+    if isinstance(distance, str):
+        distances.require_name(distance)
+        if y is None:
+            raise ValueError(f"distance={distance!r} is between y's rows, but y is None. Pass y.")
+    elif distance is not None:
+        if lag or (transform and y is None):
+            raise ValueError("lag and transform do not apply to a table of distances.")
+        matrix, sources["distance"] = distances.square_table(distance, times is not False)
     clocks = {name: each.clock for name, each in sources.items() if each.clock}
     labels = conventions.agreed({name: each.labels for name, each in sources.items()}, clocks)
     sources = {name: each.relabelled(labels[name]) for name, each in sources.items()}
@@ -74,16 +91,20 @@ def read(
         sources, streamed_folds = {name: each.loaded() for name, each in sources.items()}, None
     sources = _weighted(sources, weights)
     complete = complete_samples(sources, missing == "drop")
+    counts = None
+    if sample_weight is not None:
+        counts = _sample_weights(sources.pop("sample_weight").take(complete))
+        complete, counts = complete[counts > 0], counts[counts > 0]
     if len(complete) < len(positions["x"]):
         sources = {name: source.take(complete) for name, source in sources.items()}
 
-    members = sources.pop("groups", None)
+    members, places = sources.pop("groups", None), sources.pop("distance", None)
     transforms = {"x" if y is None else "y": transform}
     kept = np.array([0, len(complete) - 1]) if streamed_folds else None
     blocks = {name: _block(source, transforms.get(name), kept) for name, source in sources.items()}
     first: Any = sources["x"]
     is_marked = any(map(are_times, labels.values())) or any(c.is_time for c in clocks.values())
-    return Data(
+    data = Data(
         blocks["x"],
         blocks.get("y"),
         blocks.get("given"),
@@ -96,21 +117,85 @@ def read(
         step=Step.of(labels["x"][in_order(labels["x"])], "lag") if lag else None,
         left_out=max(len(labels["x"]), len(labels.get("y", ()))) - len(complete),
         fold_scatters=_fold_scatters(sources, blocks, streamed_folds) if streamed_folds else None,
+        sample_weight=counts,
     )
+    return data if distance is None else _with_distances(data, distance, matrix, places)
+
+
+def as_profiles(data: Data) -> Data:
+    """For correspondence analysis: each row's shares, weighted by its total.
+
+    The χ² distance divides each species by the root of its mean share.
+    """
+    name, block = "x" if data.y is None else "y", data.responses
+    profiles = transformed(block.values, PROFILES, name, block.layout, block.labels)
+    totals = block.values.sum(1, dtype=float) * data.counts
+    totals = totals / totals.mean()
+    # Inertia divides by the sum of the weights, where a variance divides by one less.
+    means = totals @ profiles / (len(totals) - 1)
+    block = dataclasses.replace(
+        block,
+        values=profiles,
+        weights=np.where(means > 0, means, 1) ** -0.5,
+        transform=THEN.join(filter(None, [block.transform, PROFILES])),
+    )
+    changed: Any = {name: block}
+    return dataclasses.replace(data, **changed, sample_weight=totals)
+
+
+def _with_distances(data: Data, distance: Any, matrix: np.ndarray | None, places: Any) -> Data:
+    if matrix is None:
+        found = Dissimilarities.among(data.y, distance, data.counts)
+        return dataclasses.replace(data, distances=found)
+    rows, y = places.frame["row"].to_numpy(), data.y
+    found = Dissimilarities(distances.PRECOMPUTED, matrix[np.ix_(rows, rows)], bool(y), data.counts)
+    if y is None:
+        y, labels = data.x.of_numbers(found.values), data.x.labels.to_flat_index()
+        y = dataclasses.replace(y, layout=Design({}, None, labels, labels, False))
+    return dataclasses.replace(data, y=y, distances=found)
+
+
+@host_entry
+def _sample_weights(source: Any) -> Any:
+    weights = as_numbers("sample_weight", source.frame)[:, 0]
+    if len(negative := source.labels[weights.real < 0]):
+        raise ValueError(f"sample_weight is negative for {some(negative)}. Pass 0 or more.")
+    return frequencies(checked_weights(weights, len(weights)))
 
 
 def _sources(
-    x: Any, y: Any, given: Any, groups: Any, formula: str | None, dim: Hashable, dates: bool
+    x: Any,
+    y: Any,
+    given: Any,
+    roles: dict[str, Any],
+    formula: str | None,
+    dim: Hashable,
+    dates: bool,
 ) -> dict[str, Source]:
+    """`roles` has what was passed as groups and as sample_weight."""
     passed = {"y": y, "given": None if are_names(given) else given}
     passed = {"x": x} | {name: value for name, value in passed.items() if value is not None}
     sources = {name: source_of(name, value, dim, dates) for name, value in passed.items()}
-    labels = sources["x"].labels
-    if isinstance(groups, str) and groups in labels.names:
-        groups = pd.Series(labels.get_level_values(groups), labels)
-    if groups is not None and not are_names(groups):
-        sources["groups"] = group_source("groups", groups, dates)
-    return sources | sources["x"].with_roles(formula, given, groups, sources.get("y"))
+    labels, columns = sources["x"].labels, {}
+    for role, value in roles.items():
+        if isinstance(value, str) and value in labels.names:
+            value = pd.Series(labels.get_level_values(value), labels)
+        elif role == "sample_weight" and isinstance(value, np.ndarray | Array | list | tuple):
+            value = pd.Series(_by_position(value, len(labels)), labels)
+        if are_names(value):
+            columns[role] = value
+        elif value is not None:
+            sources[role] = group_source(role, value, dates)
+    return sources | sources["x"].with_roles(formula, given, columns, sources.get("y"))
+
+
+def _by_position(weights: Any, count: int) -> np.ndarray:
+    if np.shape(weights) != (count,):
+        raise ValueError(
+            f"sample_weight has shape {np.shape(weights)}, but x has {count} samples. Pass one for "
+            "each in x's order, or a Series."
+        )
+    return np.asarray(weights)
 
 
 def _weighted(sources: dict[str, Source], weights: Any) -> dict[str, Source]:
@@ -124,8 +209,9 @@ def _weighted(sources: dict[str, Source], weights: Any) -> dict[str, Source]:
 
 
 def _block(source: Any, transform: str | None, kept: np.ndarray | None) -> LabelledBlock:
-    # Contrasts are for predictors, and not for responses or abundances.
-    layout, weights = source.layout(factors=source.name != "y" and transform is None), None
+    # Contrasts are for predictors, and classes for responses. Neither is for abundances.
+    is_plain, is_y = transform is None, source.name == "y"
+    layout, weights = source.layout(is_plain and not is_y, is_plain and is_y), None
     if source.weights is not None:
         weights = source.variable_weights(layout)
         checks.positive(f"{source.name}'s weights", weights)

@@ -11,9 +11,15 @@ import numpy as np
 from jaxra._extras import pd
 from jaxra._labels.names import are_names, plain, quoted, some, suggestion
 from jaxra._labels.reading import columns
-from jaxra._labels.reading.design import Design, Term, terms_of
+from jaxra._labels.reading.design import Design
+from jaxra._labels.reading.formula import Term, terms_of
 from jaxra._labels.reading.rows import checked_labels, unlabelled
 from jaxra._labels.reading.weights import ONE_BLOCK
+
+READ_AS_MISSING = (
+    'pandas reads the words "None", "NA" and "null" as missing. If one of them is a level, read '
+    'the file again with keep_default_na=False, na_values=[""].'
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,8 +82,10 @@ class Table:
     def using(self, terms: Sequence[Term]) -> Table:
         return self.only(list(dict.fromkeys(name for term in terms for name in term)), terms)
 
-    def with_roles(self, formula: str | None, given: Any, groups: Any, y: Any) -> dict[str, Table]:
-        """x's columns, shared out among the predictors, the conditions and the groups."""
+    def with_roles(
+        self, formula: str | None, given: Any, roles: dict[str, Hashable], y: Any
+    ) -> dict[str, Table]:
+        """x's columns, shared out among the predictors, the conditions and other `roles`."""
         if y is not None and y.kind == self.kind:
             _require_no_shared_identifier(self, y)
         columns, taken, found = self.frame.columns.tolist(), [], {"x": self}
@@ -89,15 +97,15 @@ class Table:
                 raise ValueError("given is an empty list. Name some columns of x, or pass None.")
             found["given"] = dataclasses.replace(self.using(terms), name="given")
             taken += list(found["given"].frame.columns)
-        if are_names(groups):
-            found["groups"] = dataclasses.replace(self.only([groups]), name="groups")
-            taken.append(groups)
+        for role, column in roles.items():
+            found[role] = dataclasses.replace(self.only([column]), name=role)
+            taken.append(column)
         if formula is not None:
             found["x"] = self.using(terms_of(formula, columns))
         elif taken:
             if not (rest := [name for name in columns if name not in taken]):
                 raise ValueError(
-                    "given and groups take all of x's columns, and leave no predictor."
+                    "given, groups and sample_weight take all of x, and leave no predictor."
                 )
             found["x"] = self.only(rest)
         return found
@@ -112,7 +120,8 @@ class Table:
         """Of new rows, the columns that a fit reads."""
         part = self.only(design.columns)
         if (gaps := part.gaps())[0].any():
-            raise ValueError(f"{self.name} has missing values {gaps[1]}. Fill or drop them.")
+            remedy = READ_AS_MISSING if part.may_have_lost_a_level() else "Fill or drop them."
+            raise ValueError(f"{self.name} has missing values {gaps[1]}. {remedy}")
         return part
 
     def gaps(self) -> tuple[np.ndarray, str]:
@@ -123,7 +132,19 @@ class Table:
         rows, names = missing.any(1), self.frame.columns[missing.any(0)]
         return rows, f"in column {some(names)}, at row {some(self.labels[rows])}"
 
-    def layout(self, factors: bool) -> Design:
+    def may_have_lost_a_level(self) -> bool:
+        """Whether a column of words has gaps."""
+        has_gaps = self.frame.loc[:, self.frame.isna().any().to_numpy()]
+        return any(
+            pd.api.types.infer_dtype(column.astype(object)) == "string"
+            for _, column in has_gaps.items()
+        )
+
+    @property
+    def holds_classes(self) -> bool:
+        return self.frame.shape[1] == 1 and self.frame.dtypes.iloc[0].kind not in "biufc"
+
+    def layout(self, factors: bool, classes: bool = False) -> Design:
         labels = self.frame.columns
         is_plain = labels.dtype != object and not labels.hasnans
         if not is_plain and any(blank := [*map(_is_blank, labels)]):
@@ -132,6 +153,8 @@ class Table:
                 f"{self.name} has a column labelled {quoted(self.frame.columns[place])}, by which "
                 "it could not be found again. Name it, or drop it."
             )
+        if classes and self.holds_classes:
+            return Design.of_classes(self.name, self.frame.iloc[:, 0], self.is_series)
         if factors:
             return Design.of(self.name, self.frame, self.terms, self.is_series)
         for column in columns.doubtful(self.frame, by_values=True):
@@ -156,6 +179,16 @@ class Table:
         if len(absent := owners[~owners.isin(weights.index)].unique()):
             raise ValueError(f"weights has none for {self.name}'s {some(absent)}. {ONE_BLOCK}")
         return weights.reindex(owners).to_numpy(float, copy=True)
+
+
+def as_row(value: Any, layout: Any) -> Any:
+    """A Series that is labelled by the fit's columns is one sample, and otherwise one column."""
+    if not isinstance(value, pd.Series) or layout.kind != "table":
+        return value
+    known = layout.columns
+    if known == [value.name] or set(known).isdisjoint(value.index):
+        return value
+    return pd.DataFrame([value], [0 if value.name is None else value.name]).infer_objects()
 
 
 def _is_blank(label: Any) -> bool:

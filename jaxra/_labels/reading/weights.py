@@ -11,7 +11,10 @@ from jaxra._extras import xr
 from jaxra._labels.names import plain, quoted
 from jaxra._labels.reading.conventions import coordinate, on_grid
 
-ONE_BLOCK = "For one block alone, or for two grids, pass weights={'x': …, 'y': …}."
+ONE_BLOCK = (
+    "For one block alone, or for two grids, pass weights={'x': …, 'y': …}. For the samples, pass "
+    "sample_weight."
+)
 
 
 def by_block(weights: Any, fields: list[str], blocks: list[str]) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class PermutationDesign:
     strata: np.ndarray | None = None
     panel: Panel | None = None
     manner: str = ""  # in which the rows move, in words
+    sample_weight: np.ndarray | None = None
 
     @property
     def tables(self) -> dict[str, Any]:
@@ -47,13 +48,14 @@ class PermutationDesign:
 
     def between(self, groups: np.ndarray) -> PermutationDesign:
         """Moving whole groups is moving their means, whatever their sizes."""
+        weights = self.sample_weight
         x, y, given = (
-            block and _derived(block, group_means(block.values, groups))
+            block and _derived(block, group_means(block.values, groups, weights))
             for block in self.tables.values()
         )
-        return PermutationDesign(
-            x, y, given, "free", manner=f" of {groups.max() + 1} groups' means"
-        )
+        manner = f" of {groups.max() + 1} groups' means"
+        weights = None if weights is None else group_means(weights[:, None], groups)[:, 0]
+        return PermutationDesign(x, y, given, "free", manner=manner, sample_weight=weights)
 
     def in_time(self, dependence: Dependence, by_term: bool) -> PermutationDesign:
         """Of the innovations, so that a trend, a season or a long memory is no evidence."""
@@ -85,16 +87,9 @@ class PermutationDesign:
             values |= {name: _beyond_calendar(name, values[name], dependence) for name in "xy"}
             found = innovations(values, dependence, ["given", *["x"] * by_term])
         known = found["calendar"]
-        given = LabelledBlock(self.x.layout, self.x.labels, known, np.full(known.shape[1], 8))
-        if self.given is not None:
-            conditions = _derived(self.given, found["given"])
-            given = dataclasses.replace(
-                given,
-                values=np.hstack([conditions.values, known]),
-                precision=np.append(conditions.precision, given.precision),
-            )
+        given = self.x.of_numbers(known).beside(self.given and _derived(self.given, found["given"]))
         x, y = _derived(self.x, found["x"]), _derived(self.y, found["y"])
-        return PermutationDesign(x, y, given, scheme, None, panel, manner)
+        return PermutationDesign(x, y, given, scheme, None, panel, manner, self.sample_weight)
 
     def without_calendar(self, dependence: Dependence) -> PermutationDesign:
         """Less the trends and cycles, if both blocks have more of them than noise would."""

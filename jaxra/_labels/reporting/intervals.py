@@ -31,6 +31,8 @@ class Intervals(Report):
     x_patterns, y_patterns, explained_y
         Each has a `value`, a `standard_error`, and `lower` and `upper` limits. The patterns are in
         the units of the analysis's own.
+    coefficients
+        The same four, in the data's own units. None with no y, or for over 262,144 of them.
     out_of_bag, congruence
         For each component.
     table
@@ -42,6 +44,7 @@ class Intervals(Report):
     explained_y: Estimate
     out_of_bag: Any
     congruence: Any
+    coefficients: Estimate | None
 
 
 def bootstrap(
@@ -55,6 +58,9 @@ def bootstrap(
     data.require_samples("bootstrap")
     if study.estimator is not None:
         raise ValueError("bootstrap is for fits in time. By frequency, see test and held_out.")
+    if data.distances is not None:
+        raise ValueError("bootstrap needs y's own variables. For distances, see test and held_out.")
+    study.require_components("bootstrap")
     units, noun = _units(study.dependence, data.x.values)
     count = int(units.max()) + 1
     if block_length is None:
@@ -84,6 +90,9 @@ def bootstrap(
         value, error, *limits = map(np.asarray, vars(getattr(result, name)).values())
         return [value, error, *(limit if is_enough else limit * np.nan for limit in limits)]
 
+    def with_labels(name: str) -> Estimate:
+        return Estimate(*(label(part, name) for part in estimate(name)))
+
     names, others = ["x_patterns", "y_patterns", "explained_y"], ["out_of_bag", "congruence"]
     share, _, lower, upper = estimate("explained_y")
     columns = {"corrected_share": share, "lower": lower, "upper": upper}
@@ -91,6 +100,8 @@ def bootstrap(
     facts = {"Resampled": f"{count} {noun}" + f", in blocks of {block_length}" * (noun == "times")}
     if study.tuned:
         facts["α"] = "held at its tuned value"
+    if study.offered_components or study.selector:
+        facts["Chosen"] = "terms and components are held fixed, which makes these too narrow"
     if not is_enough:
         facts["No limits"] = f"they need {FEWEST} independent parts"
         facts["No limits"] += ". Remove trends and cycles first" * (noun == "times")
@@ -101,12 +112,17 @@ def bootstrap(
             "for nearly perfect fits, or for skewed or heavy-tailed latent variables. They would "
             "not cover the share"
         )
+    x_patterns, y_patterns, explained_y = map(with_labels, names)
     return Intervals(
         f"{100 * options['confidence']:g} % intervals, from {options['n_resamples']} resamples",
         facts,
         pd.DataFrame(columns, pd.RangeIndex(1, len(share) + 1, name="component")),
-        *(Estimate(*(label(part, name) for part in estimate(name))) for name in names),
-        *(label(columns[name], name) for name in others),
+        x_patterns,
+        y_patterns,
+        explained_y,
+        label(columns["out_of_bag"], "out_of_bag"),
+        label(columns["congruence"], "congruence"),
+        result.coefficients and with_labels("coefficients"),
     )
 
 

@@ -11,6 +11,7 @@ from jaxra._extras import pd
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.labelling import Axis, labelled
 from jaxra._labels.reading import times
+from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.rows import match
 from jaxra._labels.reading.steps import Step, require_unbroken
 from jaxra._methods.spectral.lags import lag_filter
@@ -23,6 +24,7 @@ class Inputs(NamedTuple):
     given: np.ndarray | None
     labels: pd.Index
     order: np.ndarray  # It puts them back as they came.
+    targets: pd.Index  # The labels of their responses, as they came.
 
     @classmethod
     def read(cls, study: Study, x: Any, given: Any) -> Inputs:
@@ -33,8 +35,8 @@ class Inputs(NamedTuple):
             if given is not None:
                 raise ValueError("given was passed without x. Pass both, or neither.")
             data.require_samples("Without an x, this")
-            conditions: Any = data.given and data.given.values
-            return cls(data.x.values, conditions, data.x.labels, data.order)
+            targets = data.responses.labels[data.order]
+            return cls(data.x.values, data.conditions, data.x.labels, data.order, targets)
         dates = data.are_times or times.are_dates(data.x.labels)
         blocks = {"x": data.x.like("x", x, dates)}
         if data.given is not None:
@@ -44,28 +46,34 @@ class Inputs(NamedTuple):
             blocks["given"] = data.given.like(name, conditions, dates)
         found = match({name: block.labels for name, block in blocks.items()}, common=None)
         values = {name: block.values[found[name]] for name, block in blocks.items()}
-        labels = blocks["x"].labels[found["x"]]
-        return cls(values["x"], values.get("given"), labels, np.argsort(found["x"]))
+        labels, order = blocks["x"].labels[found["x"]], np.argsort(found["x"])
+        targets = labels if data.step is None else data.step.shifted(labels, data.lag)
+        return cls(values["x"], values.get("given"), labels, order, targets[order])
 
 
-def predict(study: Study, fit: Fit, x: Any, given: Any) -> Any:
-    data, inputs = study.data, Inputs.read(study, x, given)
+def predict(
+    study: Study, fit: Fit, x: Any, given: Any, count: int | None, as_classes: bool = True
+) -> Any:
+    inputs = Inputs.read(study, x, given)
     if study.estimator is None:
-        values = fit.predict(inputs.x, inputs.given)
+        values = fit.predict(inputs.x, inputs.given, n_components=count)
+    elif count is not None:
+        raise ValueError("By frequency, predict uses all the components. Fit with fewer.")
     else:
         _require_fitted_steps(study, inputs.labels)
         series = np.hstack([table for table in inputs[:2] if table is not None])
         values = lag_filter(study.moments, fit).predict(series)
-    labels = data.responses.labels if x is None else inputs.labels
-    if x is not None and data.step is not None:
-        labels = data.step.shifted(labels, data.lag)
+    return like_y(study.data, np.asarray(values)[inputs.order], inputs.targets, as_classes)
 
-    layout = data.responses.layout
-    axes = layout.sample_axis(labels[inputs.order]), data.responses.layout.axis("variable")
-    result = labelled(
-        np.asarray(values)[inputs.order], axes, "prediction", as_field=False, units=True
-    )
-    return layout.like_input(result)
+
+def like_y(data: Data, values: np.ndarray, labels: pd.Index, as_classes: bool = True) -> Any:
+    """Rows of the responses, labelled as y was. For classes, each row's highest is its class."""
+    layout: Any = data.responses.layout
+    if as_classes and (classes := data.classes) is not None:
+        chosen = pd.Series(classes[values.argmax(1)], labels, name=layout.terms[0])
+        return layout.like_input(chosen.to_frame())
+    axes = layout.sample_axis(labels), layout.axis("variable")
+    return layout.like_input(labelled(values, axes, "prediction", as_field=False, units=True))
 
 
 def transform(study: Study, fit: Fit, x: Any, given: Any, components: Axis) -> Any:

@@ -20,6 +20,8 @@ from jaxra._labels.reporting.report import Report
 from jaxra._labels.reporting.statistics import Outcome, by_frequency, by_refitting, of_variance
 
 REPLICATE = 0.01  # of the variance, within groups
+MOST_CHOSEN = 10  # components, among which each rearrangement chooses after n_components="cv"
+SELECTED = "y chose the terms, so no test of those alone is valid. This is of all the candidates"
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +47,13 @@ class Significance(Report):
 def test(
     study: Study, fit: Fit, by: str, scheme: str | None, strata: Any, options: dict[str, Any]
 ) -> Significance:
+    note = {}
+    if study.selector is not None:
+        study = study.selector.candidates
+        fit, note = study.fit(), {"Selected": SELECTED}
+    elif study.offered_components:  # How many were chosen depends on y, so it must not enter.
+        model = study.model.keeping(min(study.offered_components, MOST_CHOSEN))
+        study = dataclasses.replace(study, model=model)
     data, model = study.data, study.model
     checks.option("by", by, ("model", "axis", "terms", "margin"))
     checks.option("scheme", scheme, (None, *NOUNS))
@@ -59,8 +68,7 @@ def test(
     if by in ("terms", "margin") and data.x.layout.kind == "field":
         raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
 
-    usual = "phase" if study.estimator else "shift" if data.are_times else "free"
-    design = PermutationDesign(**study.tables(), scheme=scheme or usual)
+    design = _design_of(study, scheme)
     if study.estimator is not None:
         if strata is not None:
             raise ValueError("A test by frequency takes no strata. Leave them out.")
@@ -81,8 +89,9 @@ def test(
         return of_variance(study, fit, design, by, options)
 
     named = None if strata is None else data.groups_of("strata", strata)[0]
-    outcome, facts, used = _in_strata(study, design, named, by, run)
-    table = outcome.table
+    terms = data.x.layout.terms if model.kind.needs_y else pd.Index(["x"] * design.x.width)
+    outcome, facts, used = _in_strata(study, design, terms, named, by, run)
+    table, facts = outcome.table, note | facts
     if outcome.least > 0.05:
         facts["Caution"] = f"so few rearrangements cannot give a p below {outcome.least:.2g}"
     if by == "margin":
@@ -96,9 +105,30 @@ def test(
     return Significance(title, facts, table, *found, used)  # type: ignore[call-arg]
 
 
+def test_variables(
+    study: Study, tested: np.ndarray, held: np.ndarray, options: dict[str, Any]
+) -> Outcome:
+    """RDA's F test of some terms of x, with others among the conditions. Both are masks."""
+    design = _design_of(study, None)
+    given = design.x.only(held).beside(design.given) if held.any() else design.given
+    design = dataclasses.replace(design, x=design.x.only(tested), given=given)
+
+    def run(design: PermutationDesign) -> Outcome:
+        return of_variance(study, None, design, "model", options)
+
+    return _in_strata(study, design, design.x.layout.terms, None, "model", run)[0]
+
+
+def _design_of(study: Study, scheme: str | None) -> PermutationDesign:
+    usual = "phase" if study.estimator else "shift" if study.data.are_times else "free"
+    weights = study.data.sample_weight
+    return PermutationDesign(**study.tables(), scheme=scheme or usual, sample_weight=weights)
+
+
 def _in_strata(
     study: Study,
     design: PermutationDesign,
+    terms: pd.Index,
     strata: np.ndarray | None,
     by: str,
     run: Callable[[PermutationDesign], Outcome],
@@ -118,7 +148,6 @@ def _in_strata(
     else:
         groups = data.groups if strata is None else strata
 
-    terms = data.x.layout.terms if study.model.kind.needs_y else pd.Index(["x"] * design.x.width)
     fixed = terms[:0]
     if groups is not None:
         x_within, y_within = (share_within(block.values, groups) for block in (design.x, design.y))

@@ -17,7 +17,7 @@ from jaxra._inference.permutation.pls import refitting_test
 from jaxra._inference.validation.folds import splits_of_units
 from jaxra._inference.validation.search import coarse_alphas
 from jaxra._labels.fitting import folds
-from jaxra._labels.fitting.kinds import TUNING_STEPS, SpectralStudy
+from jaxra._labels.fitting.contiguous import TUNING_STEPS, SpectralStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reporting.designs import PermutationDesign
 from jaxra._methods.components import most_components
@@ -65,12 +65,12 @@ def by_refitting(study: Study, design: PermutationDesign, options: dict[str, Any
     x, y, given = design.tables.values()
     if np.iscomplexobj(x.values) or np.iscomplexobj(y.values):
         raise ValueError("test takes real tables, but got complex ones.")
-    (rows, width), scale = design.x.values.shape, 1.0
+    (rows, width), scale, weights = design.x.values.shape, 1.0, design.sample_weight
     if width > rows and "penalty" not in model.options:
-        x, scale = _principal(x, given, None), rows / width
+        x, scale = _principal(x, design, None), rows / width
     kept = model.y_rank or max(MOST_RESPONSES, 2 * model.n_components)
-    responses = _principal(y, given, kept)
-    observations = Observations.checked(x, responses, given)
+    responses = _principal(y, design, kept)
+    observations = Observations.checked(x, responses, given, sample_weight=weights)
 
     splits, ranks = study.splits, study.offered_ranks if study.tuned else model.x_rank
     # Narrow x cannot fit much noise, and its fitted share is the more sensitive.
@@ -88,7 +88,7 @@ def by_refitting(study: Study, design: PermutationDesign, options: dict[str, Any
         odds = (model.alpha or 0) * (scale if model.relative else 1)
         alphas = np.array([odds / (odds + (1 - (model.alpha or 0)))])
     widths = min(observations.tables["x"].shape[1], rows), responses.shape[1]
-    most = most_components(*widths, model.options.get("variant", "svd"))
+    most = most_components(*widths, model.variant)
     result = refitting_test(
         observations,
         alphas,
@@ -109,7 +109,7 @@ def by_refitting(study: Study, design: PermutationDesign, options: dict[str, Any
 
 
 def of_variance(
-    study: Study, fit: Fit, design: PermutationDesign, by: str, options: dict[str, Any]
+    study: Study, fit: Fit | None, design: PermutationDesign, by: str, options: dict[str, Any]
 ) -> Outcome:
     """Each of these methods is RDA of some tables."""
     data, model = study.data, study.model
@@ -117,25 +117,49 @@ def of_variance(
     if model.kind.needs_y and model.x_rank is not None:
         options["x_rank"] = min(model.x_rank, design.x.width)
     if (inverts_y := "y" in model.kind.inverts) or model.y_rank is not None:
-        tables["y"] = _principal(design.y, design.given, model.y_rank, whiten=inverts_y)
+        tables["y"] = _principal(design.y, design, model.y_rank, whiten=inverts_y)
     if by == "axis":
-        axes = min(int(fit.x_rank), model.y_rank or data.responses.width, len(design.x.values))
+        assert fit is not None
+        axes = min(int(fit.x_rank), model.y_rank or design.y.width, len(design.x.values))
         options.setdefault("n_components", max(1, min(axes, max(MOST_AXES, model.n_components))))
         index = pd.RangeIndex(1, options["n_components"] + 1, name="component")
     elif by != "model":
         options["terms"], index = pd.factorize(data.x.layout.terms)
-    observations = Observations.checked(**tables, standardize=options.pop("standardize", False))
+    scaled, weights = options.pop("standardize", False), design.sample_weight
+    observations = Observations.checked(**tables, standardize=scaled, sample_weight=weights)
     result = f_test(observations, design.exchangeability(design.x), by=by, **options)
     residual = {"df": int(result.residual_df), "variance": float(result.residual_variance)}
     table = _table(result, "df variance statistic p_value", index)
+    if study.shift:
+        _unshift(table, residual, _shift_of(study, design))
     return Outcome(
         "F", design.words(result, options), table, 1 / (1 + result.null.shape[-1]), residual
     )
 
 
-def _principal(table: Any, given: Any, rank: int | None, whiten: bool = False) -> np.ndarray:
+def _shift_of(study: Any, design: PermutationDesign) -> float:
+    """The embedding's shift, in tables whose rows may be groups' means or innovations."""
+    moments = Moments.from_data(design.y.values, sample_weight=design.sample_weight)
+    return (
+        np.asarray(moments.x.variance) @ (1 - study.embedding.genuine) / (len(design.y.values) - 1)
+    )
+
+
+def _unshift(table: pd.DataFrame, residual: dict[str, Any], shift: float) -> None:
+    """The p-values stand: F with the shift is an increasing function of F without it."""
+    variance, left = (
+        table["variance"] - shift * table["df"],
+        residual["variance"] - shift * residual["df"],
+    )
+    table["statistic"] *= (variance / table["variance"]).fillna(0) * residual["variance"] / left
+    table["variance"], residual["variance"] = variance, left
+
+
+def _principal(
+    table: Any, design: PermutationDesign, rank: int | None, whiten: bool = False
+) -> np.ndarray:
     """The coordinates of its residual on the conditions, along the leading principal axes."""
-    count = min(rank or table.width, *table.values.shape)
-    fit = pca(Moments.from_data(table, given=given), count)
+    count, given = min(rank or table.width, *table.values.shape), design.tables["given"]
+    fit = pca(Moments.from_data(table, given=given, sample_weight=design.sample_weight), count)
     scores = np.asarray(fit.transform(table, given))
     return scores if whiten else scores * np.sqrt(np.asarray(fit.eigenvalues))

@@ -5,27 +5,30 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
-from jaxra._core.block import Block, svd_of
+from jaxra._core.block import Block
 from jaxra._core.fit import Fit
-from jaxra._core.moments import Moments, responses
-from jaxra._engine import host_entry
 from jaxra._extras import pd
-from jaxra._inference.regression import adjusted_r_squared
 from jaxra._inference.validation.segments import chance_share, pooled
 from jaxra._labels.fitting import structure
+from jaxra._labels.fitting.bare import BareStudy
 from jaxra._labels.fitting.study import Study
+from jaxra._labels.fitting.unseen import Unseen
 from jaxra._labels.names import quoted, some
 from jaxra._labels.reading import times
 from jaxra._labels.reading.data import LabelledBlock
+from jaxra._labels.reporting.inertia import Inertia, adjusted_r_squared, regresses
 from jaxra._labels.reporting.report import Report
 
 MOST_ROWS = 8  # By frequency, more than this are pooled into octaves.
 CROWDED = 0.75  # of the degrees of freedom
+BARE = (
+    "without its training data. It takes new samples, but has no test, bootstrap, validation, "
+    "ordination scores, inertia or selection, nor results for the fitted samples"
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -44,28 +47,47 @@ class Summary(Report):
 
 def headline(study: Study) -> str:
     data = study.data
-    title = study.model.kind.title + " by frequency" * (study.estimator is not None)
+    title = study.title + " by frequency" * (study.estimator is not None)
     if data.y is None:
         return f"{title} of {_count(data.x, 'variable')}"
-    return f"{title} of {_count(data.y, 'response')} on {_count(data.x, 'predictor')}"
+    responses = _count(data.y, "response")
+    if data.classes is not None:
+        responses = f"{len(data.classes)} classes"
+    elif data.distances is not None and not data.distances.has_species:
+        responses = "a table of distances"
+    return f"{title} of {responses} on {_count(data.x, 'predictor')}"
 
 
 def summarize(study: Study, fit: Fit) -> Summary:
     fit = jax.device_get(fit)
-    facts = dict(_facts(study, fit))
+    if isinstance(study, BareStudy):
+        digest = study.digest
+        table = _by_component(study, fit, digest.held_out, digest.figures.get("accuracy"))
+        return Summary(headline(study), digest.facts | {"Saved": BARE}, table)
+    facts, accuracy = dict(_facts(study, fit)), None
     try:
         held_out = study.held_out
-        facts["Held out"] = (
-            study.described_folds() + ", with α tuned again without each" * study.tuned
-        )
+        facts["Held out"] = study.described_folds() + _nesting(study)
+        if study.data.classes is not None:
+            accuracy = Unseen.of(study, "accuracy").accuracy
+            commonest = np.average(study.data.responses.values, 0, study.data.counts).max()
+            facts["Commonest class"] = f"alone has an accuracy of {commonest:.4f}"
         if (baseline := study.baseline()) is not None:
             means = ", with the members' means" * (study.dependence.member is not None)
             facts["Trend and season"] = f"alone predict {baseline:.4f}{means}"
     except ValueError as error:  # The fit stands, even if there is too little data to check it.
         held_out = np.full(fit.batch_shape or fit.eigenvalues.shape, np.nan)
         facts["Held out"] = f"none. {error}"
-    table = (_by_component if study.estimator is None else _by_band)(study, fit, held_out)
-    return Summary(headline(study), facts, table)
+    if study.estimator is not None:
+        return Summary(headline(study), facts, _by_band(study, fit, held_out))
+    return Summary(headline(study), facts, _by_component(study, fit, held_out, accuracy))
+
+
+def _nesting(study: Study) -> str:
+    if study.tuned:
+        return ", with α tuned again without each"
+    chosen = "terms" if study.selector else "components" if study.offered_components else None
+    return f", with the {chosen} chosen again without each" if chosen else ""
 
 
 def _count(block: LabelledBlock, noun: str) -> str:
@@ -75,7 +97,19 @@ def _count(block: LabelledBlock, noun: str) -> str:
 def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     data, model = study.data, study.model
     left_out = f" ({data.left_out} left out)" * bool(data.left_out)
-    yield "Samples", _samples(study) + left_out
+    weighted = ", weighted" * (data.sample_weight is not None)
+    yield "Samples", _samples(study) + weighted + left_out
+    if data.distances is not None:
+        eigenvalues = data.distances.embedding.eigenvalues
+        negative = -eigenvalues.clip(max=0).sum() / (eigenvalues.sum() or 1)
+        note = f", whose negative eigenvalues take off {negative:.1%} of the total" * bool(negative)
+        yield "Distance", data.distances.name + note
+    if study.selector is not None:
+        offered = study.selector.candidates.data.x.layout.terms.nunique()
+        yield (
+            "Selected",
+            f"{some(data.x.layout.terms.unique())}, of {offered} terms. That flatters R²",
+        )
     if data.lag:
         note = ", which by frequency only turns the phase" * (study.estimator is not None)
         yield "Lag", f"x {'leads' if data.lag > 0 else 'follows'} y by {abs(data.lag)}{note}"
@@ -101,8 +135,12 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     low, high = np.min(fit.x_rank), np.max(fit.x_rank)
     rank = f"{low}" if low == high else f"{low} to {high}"
     yield "Rank of x used", f"{rank} of {data.x.width}" + ", truncated" * (model.x_rank is not None)
-    axes = min(high, model.y_rank or data.responses.width)
-    if model.alpha == 0 and model.n_components < axes:
+    axes = min(high, model.y_rank or data.n_dimensions)
+    if study.offered_components:
+        rule = f"of up to {study.offered_components}, by the one-standard-error rule"
+        note = ". None predicts better than y's mean" * (not model.n_components)
+        yield "Components", f"{model.n_components} {rule}{note}"
+    elif model.alpha == 0 and model.n_components < axes:
         yield "Components", f"{model.n_components} of up to {axes}"
     if model.y_rank is not None:
         yield "Rank of y used", f"at most {model.y_rank} of {data.responses.width}"
@@ -115,17 +153,17 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     is_tall = data.x.width + (given.width if given else 0) < len(data.order) - 1
     if is_tall and (low < data.x.width) and (aliased := data.aliased()):
         yield "Aliased", some(aliased)
-    if (model.alpha == 0 or model.kind.inverts == "x") and study.estimator is None:
-        yield from _regression(study, int(high))
+    if regresses(study) and study.estimator is None:
+        yield from _regression(study, fit, int(high))
 
 
-def _regression(study: Study, rank: int) -> Iterator[tuple[str, str]]:
+def _regression(study: Study, fit: Fit, rank: int) -> Iterator[tuple[str, str]]:
     """What all of x's directions explain, and how much of that is bound to be chance."""
     data, model = study.data, study.model
-    share, room = float(_r_squared(study.fitted_moments)), data.degrees_of_freedom
-    yield "R²", f"{share:.4f}, with all of x"
+    inertia, room = Inertia.of(study, fit), data.degrees_of_freedom
+    yield "R²", f"{inertia.constrained / (inertia.total or 1):.4f}, with all of x"
     if rank < room and not (data.are_times or model.x_rank or model.y_rank or data.fold_scatters):
-        yield "Adjusted R²", f"{adjusted_r_squared(**study.tables()):.4f}, with all of x"
+        yield "Adjusted R²", f"{adjusted_r_squared(study):.4f}, with all of x"
     if rank >= CROWDED * room:
         yield (
             "Caution",
@@ -133,11 +171,6 @@ def _regression(study: Study, rank: int) -> Iterator[tuple[str, str]]:
             f"{min(1, rank / room):.0%} of any noise. The predictors come first, where vegan has "
             "the responses. If x is right, use x_rank= or PLS",
         )
-
-
-@host_entry
-def _r_squared(moments: Moments) -> Any:
-    return responses(moments, "R²").share_along(svd_of(moments.x))
 
 
 def _samples(study: Study) -> str:
@@ -165,10 +198,14 @@ def _constant(block: LabelledBlock, moments: Block) -> str:
     return some(block.layout.names(places))
 
 
-def _by_component(study: Study, fit: Fit, held_out: np.ndarray) -> pd.DataFrame:
+def _by_component(
+    study: Study, fit: Fit, held_out: np.ndarray, accuracy: np.ndarray | None
+) -> pd.DataFrame:
     has_y = study.data.y is not None
     explained = {"explained_y": fit.explained_y} if has_y else {"explained_x": fit.explained_x}
     columns = {"eigenvalue": fit.eigenvalues, **explained, "held_out": held_out}
+    if accuracy is not None:
+        columns["held_out_accuracy"] = accuracy
     if has_y:
         columns |= {"explained_x": fit.explained_x, "correlation": fit.correlations}
     index = pd.RangeIndex(1, len(held_out) + 1, name="component")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,15 +11,20 @@ import numpy as np
 from jaxra._core.fit import Fit
 from jaxra._core.scatter import Scatter
 from jaxra._core.tables import Preprocessing
+from jaxra._labels.fitting.bare import FIGURES, BareStudy, Digest
 from jaxra._labels.fitting.kinds import study_of
 from jaxra._labels.fitting.model import ESTIMATORS, Estimator, Model
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reading.data import Data, LabelledBlock
 from jaxra._labels.reading.design import Coding, Design
+from jaxra._labels.reading.distances import Dissimilarities
 from jaxra._labels.reading.field import Grid
 from jaxra._labels.reading.steps import Step
+from jaxra._labels.reporting.selection import ForwardRule
 from jaxra._labels.storing.schema import SCHEMA, VALUE, Labels, Maybe, Numbers
 from jaxra._methods.catalogue import METHODS
+
+RULES = ("key", "n_permutations", "level", "bounded")
 
 
 class Parts(NamedTuple):
@@ -55,6 +61,7 @@ def described(parts: Parts) -> dict[str, Any]:
             "standardized_blocks": model.standardize,
             "alpha_was_tuned": study.tuned,
             "x_ranks_tried": study.offered_ranks,
+            "components_tried": study.offered_components,
         },
         "spectrum": estimator
         and {
@@ -68,6 +75,14 @@ def described(parts: Parts) -> dict[str, Any]:
         "y": data.y and _block_of(data.y),
         "given": data.given and _block_of(data.given),
         "given_are_columns_of_x": data.given_in_x,
+        "distances": data.distances
+        and {
+            "name": data.distances.name,
+            "values": data.distances.values,
+            "y_is_species": data.distances.has_species,
+        },
+        "selection": _selection_of(study.selector) if study.selector else None,
+        "digest": _digest_of(study) if isinstance(study, BareStudy) else None,
         "samples": {
             "original_order": data.order,
             "are_times": data.are_times,
@@ -75,7 +90,8 @@ def described(parts: Parts) -> dict[str, Any]:
             "step": data.step and {"size": data.step.size, "unit": data.step.kind},
             "n_left_out": data.left_out,
             "groups": data.groups,
-            "factors": [{"column": k, "codes": codes} for k, codes in data.factors.items()],
+            "weights": data.sample_weight,
+            "factors": _factors_of(data),
             "folds": study.splits and [{"train": a, "test": b} for a, b in study.splits],
             "fold_sums": [*map(_sums_of, data.fold_scatters)] if data.fold_scatters else None,
         },
@@ -94,6 +110,30 @@ def described(parts: Parts) -> dict[str, Any]:
                 fit.y_weights, fit.y_patterns, fit.explained_y, fit._loadings, fit._y_preprocessing
             ),
         },
+    }
+
+
+def _factors_of(data: Data) -> list[dict[str, Any]]:
+    return [{"column": name, "codes": codes} for name, codes in data.factors.items()]
+
+
+def _selection_of(rule: Any) -> dict[str, Any]:
+    return {
+        "candidates": _block_of(rule.candidates.data.x),
+        "factors": _factors_of(rule.candidates.data),
+        "n_components": rule.candidates.model.n_components,
+        **{name: getattr(rule, name) for name in RULES},
+    }
+
+
+def _digest_of(study: BareStudy) -> dict[str, Any]:
+    digest = study.digest
+    return {
+        "n_samples": study.data.n_samples,
+        "title": digest.title,
+        "facts": [{"name": name, "text": text} for name, text in digest.facts.items()],
+        "held_out": digest.held_out,
+        **{name: digest.figures.get(name) for name in FIGURES},
     }
 
 
@@ -159,12 +199,13 @@ def restored(document: dict[str, Any]) -> Parts:
     if method["name"] not in METHODS or (spectrum and spectrum["estimator"] not in ESTIMATORS):
         raise ValueError("it names no method or estimator of jaxra's")
     step, folds, sums = samples["step"], samples["folds"], samples["fold_sums"]
+    digest = document["digest"]
     data = Data(
         x=_block(document["x"]),
         y=document["y"] and _block(document["y"]),
         given=document["given"] and _block(document["given"]),
         given_in_x=document["given_are_columns_of_x"],
-        factors={each["column"]: each["codes"] for each in samples["factors"]},
+        factors=_factors(samples),
         groups=samples["groups"],
         order=samples["original_order"],
         are_times=samples["are_times"],
@@ -172,9 +213,16 @@ def restored(document: dict[str, Any]) -> Parts:
         step=step and Step(step["size"], step["unit"]),
         left_out=samples["n_left_out"],
         fold_scatters=sums and [*map(_scatter, sums)],
+        sample_weight=samples["weights"],
+        n_unsaved=digest["n_samples"] if digest else 0,
     )
+    if apart := document["distances"]:
+        distances = Dissimilarities(
+            apart["name"], apart["values"], apart["y_is_species"], data.counts
+        )
+        data = dataclasses.replace(data, distances=distances)
     splits = folds and [(each["train"], each["test"]) for each in folds]
-    for rows in (data.order, *(part for split in splits or () for part in split)):
+    for rows in () if digest else (data.order, *(part for split in splits or () for part in split)):
         if not len(rows) or rows.min() < 0 or rows.max() >= len(data.order):
             raise ValueError("its folds or its order have samples that it lacks")
     model = Model(
@@ -184,7 +232,10 @@ def restored(document: dict[str, Any]) -> Parts:
         x_rank=method["x_rank"],
         y_rank=method["y_rank"],
         standardize=method["standardized_blocks"],
+        has_y=data.y is not None,
     )
+    if digest:
+        return Parts(_fit(document["fit"]), BareStudy(data, model, digest=_digest(digest)), None)
     study = study_of(
         data=data,
         model=model,
@@ -194,8 +245,29 @@ def restored(document: dict[str, Any]) -> Parts:
         n_folds=spectrum and spectrum["n_folds"],
         tuned=method["alpha_was_tuned"],
         offered_ranks=method["x_ranks_tried"],
+        offered_components=method["components_tried"],
     )
+    if document["selection"]:
+        study = dataclasses.replace(study, selector=_rule(study, document["selection"]))
     return Parts(_fit(document["fit"]), study, spectrum and spectrum["frequencies"])
+
+
+def _factors(entry: dict[str, Any]) -> dict[Any, np.ndarray]:
+    return {each["column"]: each["codes"] for each in entry["factors"]}
+
+
+def _rule(chosen: Any, entry: dict[str, Any]) -> ForwardRule:
+    data = dataclasses.replace(chosen.data, x=_block(entry["candidates"]), factors=_factors(entry))
+    whole = dataclasses.replace(
+        chosen, data=data, model=chosen.model.keeping(entry["n_components"])
+    )
+    return ForwardRule(whole, *(entry[name] for name in RULES))
+
+
+def _digest(entry: dict[str, Any]) -> Digest:
+    facts = {each["name"]: each["text"] for each in entry["facts"]}
+    figures = {name: entry[name] for name in FIGURES if entry[name] is not None}
+    return Digest(entry["title"], facts, entry["held_out"], figures)
 
 
 def _block(entry: dict[str, Any]) -> LabelledBlock:

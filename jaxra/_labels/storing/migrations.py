@@ -101,5 +101,14 @@ def _from_1(content: Any) -> dict:
     }
 
 
+def _from_2(content: Any) -> dict:
+    """Version 3 only adds entries."""
+    return content | {
+        "method": content["method"] | {"components_tried": None},
+        "samples": content["samples"] | {"weights": None},
+        **dict.fromkeys(["distances", "selection", "digest"]),
+    }
+
+
 # By the version that each one starts from.
-MIGRATIONS: dict[int, Callable[[Any], dict]] = {1: _from_1}
+MIGRATIONS: dict[int, Callable[[Any], dict]] = {1: _from_1, 2: _from_2}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-VERSION = 2
+VERSION = 3
 
 
 class Numbers(NamedTuple):
@@ -70,6 +70,8 @@ def _results(variables: str) -> dict[str, Any]:
     }
 
 
+_FACTORS = [{"column": VALUE, "codes": Numbers("i", "samples")}]
+
 SCHEMA = {
     "method": {
         "name": str,
@@ -80,6 +82,7 @@ SCHEMA = {
         "standardized_blocks": str,
         "alpha_was_tuned": bool,
         "x_ranks_tried": VALUE,
+        "components_tried": Maybe(int),
     },
     "spectrum": Maybe(
         {
@@ -94,6 +97,34 @@ SCHEMA = {
     "y": Maybe(_block("y")),
     "given": Maybe(_block("given")),
     "given_are_columns_of_x": bool,
+    "distances": Maybe(
+        {"name": str, "values": Numbers("f", "samples samples"), "y_is_species": bool}
+    ),
+    # The predictors from which x was selected.
+    "selection": Maybe(
+        {
+            "candidates": _block("candidates"),
+            "factors": _FACTORS,
+            "n_components": int,
+            "key": VALUE,
+            "n_permutations": int,
+            "level": float,
+            "bounded": bool,
+        }
+    ),
+    # In place of the samples, if they were not saved. Limits are for squares, by confidence.
+    "digest": Maybe(
+        {
+            "n_samples": int,
+            "title": str,
+            "facts": [{"name": str, "text": str}],
+            "held_out": Numbers("f", "components"),
+            "rmse": Maybe(Numbers("f", "- y")),
+            "accuracy": Maybe(Numbers("f", "components")),
+            "residual_limits": Maybe(Numbers("f", "confidences y")),
+            "distance_limits": Maybe(Numbers("f", "confidences -")),
+        }
+    ),
     "samples": {
         "original_order": Numbers("i", "samples"),
         "are_times": bool,
@@ -101,7 +132,8 @@ SCHEMA = {
         "step": Maybe({"size": float, "unit": str}),
         "n_left_out": int,
         "groups": Maybe(Numbers("i", "samples")),
-        "factors": [{"column": VALUE, "codes": Numbers("i", "samples")}],
+        "weights": Maybe(Numbers("f", "samples")),
+        "factors": _FACTORS,
         "folds": Maybe([{"train": Numbers("i", "-"), "test": Numbers("i", "-")}]),
         # In place of samples that were too many to keep, over x, y and the conditions together.
         "fold_sums": Maybe(

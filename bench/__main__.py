@@ -8,7 +8,18 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
-from bench import chunks, csd, first, permutation, pls, sparse_pca, spod, sweep, validation
+from bench import (
+    chunks,
+    csd,
+    first,
+    permutation,
+    pls,
+    selection,
+    sparse_pca,
+    spod,
+    sweep,
+    validation,
+)
 from bench.harness import (
     Case,
     Run,
@@ -36,6 +47,9 @@ CASES: dict[str, tuple[Callable[..., Case], str]] = {
         "samples predictors",
     ),
     "permutations": (permutation.case, "samples predictors responses permutations"),
+    "selection": (selection.case, "samples"),
+    "selection-small": (functools.partial(selection.case, 70, 21, 35), ""),
+    "selection-tiny": (functools.partial(selection.case, 20, 6, 30), ""),
     "validation": (validation.case, "alphas repeats"),
     "sparse-pca": (sparse_pca.case, "repeats"),
     "csd": (csd.case, "channels samples"),

@@ -40,7 +40,7 @@ class Mixtures(NamedTuple):
 
     def true_coefficients(self, count: int) -> np.ndarray:
         sxx = self.peaks.T @ self.peaks + self.noise**2 * np.eye(self.wavelengths)
-        moments = jaxra.Moments.from_covariance(sxx, self.peaks[:1], [[1.01]])
+        moments = jaxra.Moments.from_covariance(sxx, self.peaks[:1], np.array([[1.01]]))
         return np.asarray(jaxra.pls(moments, count, variant="pls2").coefficients)
 
     def coverage(self, seed: int, bootstrap: bool = True) -> dict[str, float]:

@@ -92,7 +92,9 @@ class _TwoBlocks(_Transformer):
         self.y_patterns_ = fit.y_patterns * self._signs
         self.explained_y_, self.correlations_ = fit.explained_y, fit.correlations
 
-        factors = bilinear.Factors._make([*(part * self._signs for part in factors[:-1]), factors.spreads])
+        factors = bilinear.Factors._make(
+            [*(part * self._signs for part in factors[:-1]), factors.spreads]
+        )
         self.x_weights_, self.x_rotations_, self.x_loadings_, self.y_loadings_, _ = factors
         mean, scale, *_ = model.predictor.x_preprocessing
         rotations = factors.rotations / scale[:, None]

@@ -99,7 +99,7 @@ class Fit(Deferring):
         remedy = "Use predict, or the weights and patterns, which do not form them."
         entries = math.prod(self._loadings.shape[:-1]) * self._basis.shape[-2]
         memory.require(entries * self._basis.itemsize, "The coefficients", remedy)
-        return _coefficients(Predictor.of(self))
+        return coefficients_of(Predictor.of(self))
 
     @property
     @entry
@@ -171,7 +171,7 @@ class Fit(Deferring):
 
 
 @program()
-def _coefficients(predictor: Predictor) -> Array:
+def coefficients_of(predictor: Predictor) -> Array:
     basis, loadings, x, y = predictor
     return loadings * y.scale[..., None] @ adjoint(basis / x.scale[..., None])
 

@@ -93,7 +93,9 @@ def triplot(
     legend = {"loc": "upper left", "bbox_to_anchor": (1, 1), "fontsize": "small"}
     _style.plain_legend(ax, title=f"Scaling {scaling}", **legend)
     if longest:
-        top = ax.secondary_xaxis("top", functions=(lambda a: np.divide(a, stretch), lambda a: np.multiply(a, stretch)))
+        top = ax.secondary_xaxis(
+            "top", functions=(lambda a: np.divide(a, stretch), lambda a: np.multiply(a, stretch))
+        )
         top.set_xlabel("Scale of the predictors", color=BLUE)
         top.tick_params(colors=BLUE)
 

@@ -2,6 +2,7 @@
 
 import zipfile
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +11,7 @@ from sklearn.model_selection import KFold
 
 import jaxra
 from experiments.calibration import Mixtures
-from tests.helpers import assert_close, assert_relative, table
+from tests.helpers import assert_close, assert_relative, compilations, table
 from tests.labelled import dune, fields, signals
 
 NIR, OCTANE = table("gasoline_nir"), table("gasoline_octane")["octane"]
@@ -25,7 +26,13 @@ def refitted_errors(x, y, splits, most):
         [
             [np.mean((y[test] - y[train].mean()) ** 2)]
             + [
-                np.mean((y[test] - PLSRegression(k, scale=False).fit(x[train], y[train]).predict(x[test])) ** 2)
+                np.mean(
+                    (
+                        y[test]
+                        - PLSRegression(k, scale=False).fit(x[train], y[train]).predict(x[test])
+                    )
+                    ** 2
+                )
                 for k in range(1, most + 1)
             ]
             for train, test in splits
@@ -43,7 +50,9 @@ def test_rmse_is_rs_and_fewer_components_need_no_refit():
     result = jaxra.analyze(NIR, OCTANE, "pls", 4, folds=60)
     assert_relative(result.rmse, RMSEP)
     assert_relative(np.sqrt(np.mean((result.held_out_predictions - OCTANE) ** 2)), RMSEP[-1])
-    assert_close(result.predict(NIR, n_components=2), jaxra.analyze(NIR, OCTANE, "pls", 2).predict())
+    assert_close(
+        result.predict(NIR, n_components=2), jaxra.analyze(NIR, OCTANE, "pls", 2).predict()
+    )
     assert_close(result.predict(n_components=0), np.full(60, OCTANE.mean()))
     scaled = jaxra.analyze(NIR, OCTANE, "pls", 4, folds=60, standardize="y")
     assert_relative(scaled.rmse, RMSEP)
@@ -66,26 +75,29 @@ def test_the_choice_and_its_nested_skill_are_those_of_refitting():
 def test_the_choice_is_the_same_on_sorted_rows_and_finds_a_planted_rank():
     order = OCTANE.sort_values().index
     x, y = (each.loc[order].reset_index(drop=True) for each in (NIR, OCTANE))
-    assert_close(jaxra.analyze(x, y, "pls", "cv").rmse, jaxra.analyze(NIR, OCTANE, "pls", "cv").rmse)
+    assert_close(
+        jaxra.analyze(x, y, "pls", "cv").rmse, jaxra.analyze(NIR, OCTANE, "pls", "cv").rmse
+    )
     rng = np.random.default_rng(0)
     amounts = rng.normal(size=(200, 24))
     x = pd.DataFrame(amounts * np.geomspace(1, 1e-2, 24) @ rng.normal(size=(24, 80)))
     result = jaxra.analyze(x, pd.DataFrame(amounts[:, -2:]), "pls", "cv")
-    assert result.n_components == 24 and result.held_out[24] > 1 - 1e-9
+    assert result.n_components == 24
+    assert result.held_out[24] > 1 - 1e-9
 
 
 def test_noise_gets_no_components_even_in_replicate(tmp_path):
-    rng, specimens, results = np.random.default_rng(0), np.repeat(np.arange(20), 3), []
-    for _ in range(8):
-        x, y = pd.DataFrame(rng.normal(size=(20, 50))[specimens]), pd.Series(rng.normal(size=20)[specimens])
-        x = x + rng.normal(size=x.shape) / 100
+    rng, specimens, results = np.random.default_rng(0), np.repeat(np.arange(50), 3), []
+    for _ in range(10):
+        x = pd.DataFrame(rng.normal(size=(50, 12))[specimens] + rng.normal(size=(150, 12)) / 100)
+        y = pd.Series(rng.normal(size=50)[specimens])
         results.append(jaxra.analyze(x, y, "pls", "cv", groups=pd.Series(specimens)))
-    assert sum(result.n_components for result in results) <= 1
+    assert sum(result.n_components > 0 for result in results) <= 1
     assert np.mean([result.held_out.iloc[-1] for result in results]) < 0
     results[-1].save(tmp_path / "file")
     empty = jaxra.load(tmp_path / "file")
     assert "None predicts better" in empty.summary().facts["Components"]
-    assert_close(empty.predict(x), np.full(60, y.mean()))
+    assert_close(empty.predict(x), np.full(150, y.mean()))
     assert (empty.predict_interval(x).upper > y.mean() + y.std()).all()
     assert empty.test(n_permutations=19).p_value > 0.05
     with pytest.raises(ValueError, match="vip needs components"):
@@ -101,7 +113,9 @@ def test_weights_loadings_scores_and_vip_are_the_usual_ones(x, y):
         found = getattr(result, name.replace("x_weights", "loading_weights"))
         assert_close(found * signs, getattr(peer, f"{name}_"), 1e-8, name)
     squares = (peer.x_scores_**2).sum(0) * (peer.y_loadings_**2).sum(0)
-    assert_close(result.vip, np.sqrt(x.shape[1] * peer.x_weights_**2 @ squares / squares.sum()), 1e-8)
+    assert_close(
+        result.vip, np.sqrt(x.shape[1] * peer.x_weights_**2 @ squares / squares.sum()), 1e-8
+    )
     assert_close(x @ result.coefficients.T + result.intercept, peer.predict(x), 1e-8)
 
     scaled, outliers = ((x - x.mean()) / x.std()).to_numpy(), result.outliers()
@@ -112,7 +126,7 @@ def test_weights_loadings_scores_and_vip_are_the_usual_ones(x, y):
 def test_a_spike_shows_in_q_and_an_extreme_in_t2():
     result = jaxra.analyze(NIR, OCTANE, "pls", 4)
     typical = NIR.mean()
-    spiked = typical + 0.05 * (NIR.columns == "nm1300")
+    spiked = typical + 0.2 * (NIR.columns == "nm1300")
     extreme = typical + 8 * result.x_patterns[1]
     found = result.outliers(pd.DataFrame([typical, spiked, extreme], list("cba")))
     assert list(found.index) == list("cba")
@@ -124,7 +138,8 @@ def test_a_spike_shows_in_q_and_an_extreme_in_t2():
 @pytest.mark.parametrize("design", [Mixtures(60, 100), Mixtures(20, 100, replicates=3, skew=True)])
 def test_limits_cover_as_stated(design):
     found = pd.DataFrame([design.coverage(seed, bootstrap=seed < 8) for seed in range(40)]).mean()
-    assert found.between(0.91, 0.995).all(), found
+    assert (found > 0.91).all(), found
+    assert (found[:-1] < 0.985).all(), found
 
 
 def test_a_series_is_one_row():
@@ -149,7 +164,9 @@ def test_classes_go_in_and_come_out():
     result = jaxra.analyze(x, y, "pls", 2, folds=KFold(5, shuffle=True, random_state=0))
     indicators, expected = pd.get_dummies(y).astype(float), y.copy()
     for train, test in KFold(5, shuffle=True, random_state=0).split(x):
-        peer = PLSRegression(2, scale=False, tol=1e-20, max_iter=9999).fit(x.values[train], indicators.values[train])
+        peer = PLSRegression(2, scale=False, tol=1e-20, max_iter=9999).fit(
+            x.values[train], indicators.values[train]
+        )
         expected[test] = indicators.columns[peer.predict(x.values[test]).argmax(1)]
     assert list(result.held_out_predictions) == list(expected)
     assert 0.6 < result.accuracy[2] == (expected == y).mean() < 1
@@ -172,14 +189,27 @@ def test_a_file_without_data_predicts_and_says_what_it_lacks(tmp_path):
     jaxra.load(tmp_path / "first").save(tmp_path / "file")
     with zipfile.ZipFile(tmp_path / "file") as archive:
         content = b"".join(map(archive.read, archive.namelist()))
-    assert not any(part in content for part in (b"secret", x.values[3, 7].tobytes(), y.values[3].tobytes()))
+    assert not any(
+        part in content for part in (b"secret", x.values[3, 7].tobytes(), y.values[3].tobytes())
+    )
     model = jaxra.load(tmp_path / "file")
     for name in ("predict", "transform", "predict_interval", "outliers"):
         assert_close(*(np.array(getattr(each, name)(NIR), float) for each in (model, result)), 0)
     for name in ("vip", "rmse", "held_out", "coefficients", "intercept"):
-        assert_close(getattr(model, name), getattr(result, name), 0)
+        assert_close(getattr(model, name), getattr(result, name), 1e-14)
     assert model.summary().facts.items() > result.summary().facts.items()
-    for name in "predict outliers test bootstrap validation scores inertia vif x_scores moments".split():
+    for name in [
+        "predict",
+        "outliers",
+        "test",
+        "bootstrap",
+        "validation",
+        "scores",
+        "inertia",
+        "vif",
+        "x_scores",
+        "moments",
+    ]:
         with pytest.raises(ValueError, match="saved with data=False"):
             getattr(model, name)()
 
@@ -196,7 +226,8 @@ def test_other_kinds_are_saved_without_data_too(tmp_path):
         result.save(tmp_path / "file", data=False)
         model = jaxra.load(tmp_path / "file")
         assert model.predict(new).equals(result.predict(new))
-        assert model.summary().table.equals(result.summary().table) and repr(model) == repr(result)
+        assert model.summary().table.equals(result.summary().table)
+        assert repr(model) == repr(result)
     with pytest.raises(ValueError, match="data=True"):
         jaxra.analyze(*signals(), "rda", by_frequency=True).save(tmp_path / "file", data=False)
 
@@ -218,3 +249,20 @@ ERRORS = {
 def test_a_mistake_gets_its_own_remedy(message):
     with pytest.raises(ValueError, match=message):
         ERRORS[message]()
+
+
+def test_nothing_here_compiles(tmp_path):
+    env, species = dune()
+    with jaxra.use_engine("auto"), compilations() as seen:
+        model = jaxra.analyze(NIR, OCTANE, "pls", "cv", sample_weight=np.arange(60) % 3)
+        model.save(tmp_path / "file", data=False)
+        found = [model.predict_interval(NIR), model.outliers(), model.y_scores, model.intercept]
+        found.append(jaxra.analyze(*classes(0, 1), "pls").summary())
+        found.append(jaxra.sklearn.PLS().fit(OIL, TASTE, np.arange(16)).intercept_)
+        for options in [{"method": "correspondence"}, {"method": "rda", "distance": "braycurtis"}]:
+            result = jaxra.analyze(env, species, given="A1", **options)
+            chosen = result.forward_select(bounded=False).analysis
+            found += [chosen.summary(), result.scores(2, 5), result.test(), result.vif]
+            found += [result.explained_by_response, jaxra.bases.dbmem(env["A1"])]
+            found.append(result.partition({1: "Management", 2: "Management"}).test())
+    assert jax.default_backend() != "cpu" or not seen

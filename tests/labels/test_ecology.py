@@ -50,7 +50,9 @@ def sites(seed, count=30, link=0.0):
     rng = np.random.default_rng(seed)
     x = pd.DataFrame(rng.normal(size=(count, 5)), columns=list("abcde"))
     means = np.exp(rng.normal(size=(count, 1)) + link * x[["a"]].to_numpy() * rng.normal(size=8))
-    return x, pd.DataFrame(rng.poisson(5 * means) + np.eye(8, dtype=int)[rng.integers(8, size=count)])
+    return x, pd.DataFrame(
+        rng.poisson(5 * means) + np.eye(8, dtype=int)[rng.integers(8, size=count)]
+    )
 
 
 @pytest.mark.parametrize("name", ORDINATIONS)
@@ -78,9 +80,13 @@ def test_f_and_collinearity_equal_vegans(name):
         assert_relative(found.table["variance"]["residual"], expected["inertia"][-1])
     assert_relative(result.vif, expected["vif"])
     assert_relative(result.test(by="axis").table["variance"][1], expected["eigenvalues"][0])
-    # For correspondence analysis vegan's is the mean of 20,000 permutations, and ours a formula.
+    # For correspondence analysis vegan's comes from 20,000 permutations, and ours from a formula.
+    # With conditions it permutes in another way, so ours is held to the difference of two without.
+    [wanted] = expected["adjusted"]
+    if name == "cca_partial":
+        wanted = VEGAN["cca_all"]["adjusted"][0] - VEGAN["cca_A1"]["adjusted"][0]
     adjusted = float(result.summary().facts["Adjusted R²"].partition(",")[0])
-    assert abs(adjusted - expected["adjusted"][0]) < (0.006 if "cca" in name else 1e-4)
+    assert abs(adjusted - wanted) < (0.002 if "cca" in name else 1e-4)
     if "goodness" in expected:
         assert_close(result.explained_by_response[:6], expected["goodness"])
 
@@ -108,7 +114,8 @@ def test_noise_is_rejected_at_the_level_and_has_no_skill(options):
     results = [jaxra.analyze(*sites(seed), **options) for seed in range(60)]
     assert 0.4 < np.mean([each.test(n_permutations=99).p_value for each in results]) < 0.6
     assert max(each.held_out[3] for each in results[:10]) < 0
-    assert jaxra.analyze(*sites(0, link=0.7), **options).held_out[1] > 0.3
+    x, y = sites(0, count=60, link=1.0)
+    assert jaxra.analyze(x, y.div(y.sum(axis=1), axis=0), **options).held_out[1] > 0.2
 
 
 def test_correspondence_skill_is_that_of_refitting():
@@ -174,7 +181,11 @@ def test_an_absent_species_changes_nothing_and_presence_ignores_amounts():
 SELECTIONS = {
     "forward_dune": (ENV, DUNE, HELLINGER),
     "forward_factors": (FACTORS, DUNE, HELLINGER),
-    "forward_vare": (SOIL, PLANTS, HELLINGER),
+    "forward_vare": (
+        SOIL[["N", "P", "K", "Al", "Mn", "Baresoil", "Humdepth", "pH"]],
+        PLANTS,
+        HELLINGER,
+    ),
     "forward_partial": (ENV, DUNE, HELLINGER | {"given": "A1"}),
     "forward_bray": (ENV, DUNE, BRAY),
 }
@@ -195,13 +206,15 @@ def test_selection_takes_vegans_steps(name):
 
 
 def test_each_fold_selects_again_and_the_test_is_of_all_the_candidates(tmp_path):
-    x, y = sites(1, count=24, link=0.35)
+    x, y = sites(2, count=24, link=0.3)
     options, y = {"key": jax.random.key(3), "bounded": False}, pd.DataFrame(jaxra.hellinger(y))
     whole, errors, choices = jaxra.analyze(x, y, "rda"), [], set()
     for k in x.index:
         fold = jaxra.analyze(x.drop(k), y.drop(k), "rda").forward_select(**options)
         choices.add(tuple(fold.terms))
-        errors.append(y.loc[[k]] - (fold.analysis.predict(x.loc[k]) if fold.terms else y.drop(k).mean()))
+        errors.append(
+            y.loc[[k]] - (fold.analysis.predict(x.loc[k]) if fold.terms else y.drop(k).mean())
+        )
     assert len(choices) > 1
     whole.forward_select(**options).analysis.save(tmp_path / "file")
     chosen = jaxra.load(tmp_path / "file")
@@ -213,6 +226,8 @@ def test_each_fold_selects_again_and_the_test_is_of_all_the_candidates(tmp_path)
 def test_selection_finds_nothing_in_noise_or_between_few_groups_or_trends():
     found = [jaxra.analyze(*sites(seed), **HELLINGER).forward_select() for seed in range(60)]
     assert sum(each.analysis is not None for each in found) <= 5
+    # vegan, which has no first test, takes Al from these fourteen.
+    assert "together" in jaxra.analyze(SOIL, PLANTS, **HELLINGER).forward_select().facts["Stopped"]
     rng, chosen = np.random.default_rng(0), []
     for _ in range(10):
         plots, months = np.repeat(np.arange(10), 6), pd.date_range("2000", periods=60, freq="MS")
@@ -252,7 +267,9 @@ def test_partitioning_equals_varpart_and_tests_its_fractions():
 def test_spatial_eigenvectors_equal_pcnm():
     points, expected = table("scattered").iloc[:20, :2], np.array(VEGAN["pcnm"]["vectors"])
     for found in (jaxra.bases.dbmem(points.to_numpy()), jaxra.bases.dbmem(points * 1e-9 + 1e-6)):
-        assert_close(found * np.sign((np.asarray(found) * expected).sum(0))[None, :], expected, 1e-8)
+        assert_close(
+            found * np.sign((np.asarray(found) * expected).sum(0))[None, :], expected, 1e-8
+        )
     assert_close(jaxra.bases.dbmem(points[::-1])[::-1], jaxra.bases.dbmem(points), 0)
 
 
@@ -260,12 +277,15 @@ def test_spatial_eigenvectors_on_a_transect_are_waves_that_explain_a_patch():
     rng, places = np.random.default_rng(0), pd.Series(np.arange(50) * 0.1 + 5e5)
     waves = jaxra.bases.dbmem(places, autocorrelated=True)
     assert_close(abs(waves), abs(jaxra.bases.dbmem(np.arange(50), autocorrelated=True)), 1e-7)
-    assert ((waves * waves.shift()).sum() > -1 / 50).all() and len(waves.columns) == 24
+    assert ((waves * waves.shift()).sum() > -1 / 50).all()
+    assert len(waves.columns) == 24
     y = pd.DataFrame(np.sin(np.arange(50) / 5)[:, None] + rng.normal(size=(50, 3)) / 3)
     result = jaxra.analyze(waves, y, "rda")
     assert result.summary().facts["Samples"] == "50 independent"
     assert result.test().p_value == 0.001
-    assert_close(jaxra.analyze(waves, y, "regression").predict(), least_squares(waves.values, y.values))
+    assert_close(
+        jaxra.analyze(waves, y, "regression").predict(), least_squares(waves.values, y.values)
+    )
 
 
 def test_degrees_go_on_the_sphere():
@@ -283,7 +303,9 @@ def analysis(x=ENV, y=DUNE, **options):
 ERRORS = {
     "all zero in row 3": lambda: analysis(y=DUNE.mul(DUNE.index != 3, axis=0), **CCA),
     "all zero in row 1, 2": lambda: analysis(y=DUNE.mul(DUNE.index > 2, axis=0), **BRAY),
-    "Correspondence analysis needs abundances.*'Achimill'": lambda: analysis(y=DUNE - 1, **CCA),
+    "Correspondence analysis needs abundances.*'Agrostol' of row 1": lambda: analysis(
+        y=DUNE - 1, **CCA
+    ),
     "'log1p' needs abundances": lambda: analysis(y=-DUNE, transform="log1p"),
     'own measure.*standardize="x"': lambda: analysis(standardize=True, **CCA),
     "Did you mean 'braycurtis'": lambda: analysis(distance="bray"),

@@ -1,6 +1,10 @@
+import pickle
+import re
+
 import numpy as np
 import pytest
-from sklearn.cross_decomposition import PLSRegression
+from sklearn.base import clone
+from sklearn.cross_decomposition import CCA, PLSSVD, PLSCanonical, PLSRegression
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -9,9 +13,12 @@ from sklearn.utils.estimator_checks import check_estimator
 import jaxra
 from tests.helpers import assert_close, least_squares, linked
 
+EXACTLY = {"tol": 1e-28, "max_iter": 100_000}
+
 
 @pytest.mark.parametrize(
-    "name", ["RDA", "PLS", "CRPLS", "CCA", pytest.param("SparsePCA", marks=pytest.mark.slow)]
+    "name",
+    ["RDA", "PLS", "PLSDA", "CRPLS", "CCA", pytest.param("SparsePCA", marks=pytest.mark.slow)],
 )
 def test_the_estimators_pass_the_checks(name):
     outcomes = check_estimator(getattr(jaxra.sklearn, name)(), on_skip=None)
@@ -51,3 +58,37 @@ def test_sparse_pca_is_sparse_and_inverts_by_regression():
     latent = model.fit_transform(x)
     assert list(np.count_nonzero(model.components_, axis=1)) == [2, 2]
     assert_close(model.inverse_transform(latent), least_squares(latent, x))
+
+
+@pytest.mark.parametrize(
+    ("ours", "peer"),
+    [
+        (jaxra.sklearn.PLS(3, standardize=True), PLSRegression(3, **EXACTLY)),
+        (jaxra.sklearn.PLS(3, variant="w2a"), PLSCanonical(3, scale=False, algorithm="svd")),
+        (jaxra.sklearn.PLS(3, variant="svd"), PLSSVD(3, scale=False)),
+        (jaxra.sklearn.CCA(3, standardize=True), CCA(3, **EXACTLY)),
+    ],
+)
+def test_an_attribute_with_scikit_learns_name_holds_what_its_does(ours, peer):
+    (x, y), (new_x, new_y) = linked(0, 40), linked(1)
+    ours, peer = clone(ours).fit(x + 5, y - 3), clone(peer).fit(x + 5, y - 3)
+    names = [name for name in vars(peer) if re.fullmatch(r"[xy]_[a-z]+_", name)]
+    assert len(names) >= 2
+    for name in names:
+        assert_close(getattr(ours, name), getattr(peer, name), 1e-7, name)
+    found, expected = ours.transform(new_x, new_y), peer.transform(new_x, new_y)
+    for mine, theirs, fitted in zip(found, expected, peer.transform(x + 5, y - 3), strict=True):
+        assert_close(mine, theirs / fitted.std(0, ddof=1), 1e-7)
+    if hasattr(peer, "inverse_transform"):
+        rebuilt = ours.inverse_transform(*found), peer.inverse_transform(*expected)
+        assert_close(*map(np.hstack, rebuilt), 1e-7)
+
+
+def test_weights_repeat_rows_and_scale_points_to_standardize():
+    (x, y), counts = linked(0), np.arange(16) % 3
+    found = jaxra.sklearn.CCA(2).fit(x, y, sample_weight=counts)
+    expected = jaxra.sklearn.CCA(2).fit(x.repeat(counts, 0), y.repeat(counts, 0))
+    assert_close(found.transform(x, y), expected.transform(x, y))
+    assert_close(pickle.loads(pickle.dumps(found)).y_loadings_, expected.y_loadings_)
+    with pytest.raises(TypeError, match="standardize=True"):
+        jaxra.sklearn.PLS(2, scale=True)

@@ -44,7 +44,14 @@ def test_the_gradient_in_the_weights_equals_differences():
 def test_validation_holds_a_row_out_with_all_its_weight():
     groups, options = np.arange(24) // 6, {"folds": 4, "standardize": True}
     repeated = {"x": X[ROWS], "y": Y[ROWS], "groups": groups[ROWS], "n_components": 2, **options}
-    weighted = {"x": X, "y": Y, "groups": groups, "n_components": 2, "sample_weight": WEIGHTS, **options}
+    weighted = {
+        "x": X,
+        "y": Y,
+        "groups": groups,
+        "n_components": 2,
+        "sample_weight": WEIGHTS,
+        **options,
+    }
     found, expected = (jaxra.cross_validate(**k, alphas=[0, 1]) for k in (weighted, repeated))
     for name in ("score", "fold_scores", "rmse"):
         assert_close(getattr(found, name), getattr(expected, name))
@@ -65,7 +72,10 @@ def test_an_analysis_is_that_of_repeated_rows(options, tmp_path):
     weights, rows = WEIGHTS[:20], ROWS[ROWS < 20]
     labelled = pd.Series(weights, x.index)[::-1]
     jaxra.analyze(x, y, n_components=2, sample_weight=labelled, **options).save(tmp_path / "file")
-    found, (x, y) = jaxra.load(tmp_path / "file"), (t.iloc[rows].reset_index(drop=True) for t in (x, y))
+    found, (x, y) = (
+        jaxra.load(tmp_path / "file"),
+        (t.iloc[rows].reset_index(drop=True) for t in (x, y)),
+    )
     expected = jaxra.analyze(x, y, n_components=2, groups=pd.Series(rows), **options)
     for name in ("eigenvalues", "coefficients", "held_out", "inertia", "vif"):
         assert_close(getattr(found, name), getattr(expected, name), name=name)
@@ -92,7 +102,8 @@ def test_the_test_keeps_its_level_whether_or_not_weights_are_precisions(power):
         result = jaxra.analyze(pd.DataFrame(x), pd.DataFrame(y), "rda", sample_weight=weights)
         p_values.append(result.test(n_permutations=99).p_value)
         adjusted.append(result.partition({"a": [0], "b": [1, 2]}).adjusted_r_squared[0, 1])
-    assert np.mean(np.array(p_values) <= 0.05) <= 0.1 and 0.42 < np.mean(p_values) < 0.58
+    assert np.mean(np.array(p_values) <= 0.05) <= 0.1
+    assert 0.42 < np.mean(p_values) < 0.58
     assert abs(np.mean(adjusted)) < 0.04
 
 

@@ -1,6 +1,8 @@
 """Drawing rows or blocks, and refitting a method to them."""
 
+import dataclasses
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -10,7 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
-from jaxra._core.fit import Fit
+from jaxra._core.fit import Fit, Predictor
 from jaxra._core.moments import Moments
 from jaxra._core.observations import Observations, Rows
 from jaxra._engine import entry, ops, program, xp
@@ -18,6 +20,7 @@ from jaxra._engine.devices import Task
 from jaxra._engine.trees import is_traced
 from jaxra._inference.bootstrap.summary import (
     Bootstrap,
+    Refit,
     Sums,
     Trust,
     compare,
@@ -26,6 +29,9 @@ from jaxra._inference.bootstrap.summary import (
 )
 from jaxra._inference.dependence import rows_by_group
 from jaxra._methods.catalogue import METHODS, Method
+
+Patterns = Callable[[Fit], tuple[Array, Array]]  # x's and y's, in the units to report them in
+OWN_PATTERNS: Patterns = operator.attrgetter("x_patterns", "y_patterns")
 
 
 @entry
@@ -102,6 +108,7 @@ def resampled(
     block_length: int,
     y_rank: int | None,
     weights: np.ndarray | None = None,
+    patterns: Patterns = OWN_PATTERNS,
     *,
     key: Array,
     confidence: float,
@@ -132,9 +139,13 @@ def resampled(
                 f"The options give a batch of fits, {fit.batch_shape}. Use vmap for that."
             )
 
+        x_patterns, y_patterns = patterns(fit)
+        fit = dataclasses.replace(fit, x_patterns=x_patterns, y_patterns=y_patterns)
         size = members.index.size * sum(table.shape[1] for table in observations.tables.values())
         size = size + n_coefficients(fit, observations)
-        task = Task(_resample, (length,), (refit, fit, observations, members, units, weights, key))
+        task = Task(
+            _resample, (length, patterns), (refit, fit, observations, members, units, weights, key)
+        )
         with Chunks((fit, key), total, "resample", progress) as chunks:
             sums = chunks.sum(task, total, chunk_length(chunk_size, 48 * size))
         scores = fit.transform(observations.tables["x"], observations.tables.get("given"))
@@ -172,6 +183,7 @@ def _refit(
 
 def _resample(
     length: int,
+    patterns: Patterns,
     refit: Task,
     fit: Fit,
     observations: Observations,
@@ -182,9 +194,9 @@ def _resample(
     numbers: Array,
 ) -> Sums:
     drawn, left_out = _draw(key, numbers, members, units, length)
-    return compare(
-        fit, refit(Moments(*observations.blocks_of(drawn))), observations, drawn, left_out, weights
-    )
+    fits = refit(Moments(*observations.blocks_of(drawn)))
+    refits = Refit(*patterns(fits), fits.explained_y, Predictor.of(fits))
+    return compare(fit, refits, observations, drawn, left_out, weights)
 
 
 @program(4)

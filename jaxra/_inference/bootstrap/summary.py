@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from jax import Array
 
-from jaxra._core.fit import Fit
+from jaxra._core.fit import Fit, Predictor, coefficients_of
 from jaxra._core.observations import Observations, Rows
 from jaxra._engine import ops, program, xp
 from jaxra._engine.trees import describe, record
-from jaxra._inference.validation.scoring import HeldOut, errors_of_fit, skill, squared_departures
+from jaxra._inference.validation.scoring import HeldOut, errors_of, skill, squared_departures
 from jaxra._linalg import tolerances
 from jaxra._linalg.basics import abs2, adjoint, reciprocal, root, unit_columns
 from jaxra._methods.components import best_order
@@ -78,6 +78,15 @@ class Trust(NamedTuple):
     share: bool
 
 
+class Refit(NamedTuple):
+    """What is compared of a resample's fit. x's rank, which is costly, stays unread."""
+
+    x_patterns: Array
+    y_patterns: Array
+    explained_y: Array
+    predictor: Predictor
+
+
 class Sums(NamedTuple):
     """What each resample adds. Shifts from the fit have a first axis for them and their squares."""
 
@@ -104,7 +113,7 @@ def _stretched(share: Array) -> Array:
 @program()
 def compare(
     fit: Fit,
-    refits: Fit,
+    refits: Refit,
     observations: Observations,
     drawn: Rows,
     left_out: Rows,
@@ -118,7 +127,7 @@ def compare(
 
 def _compare(
     fit: Fit,
-    refit: Fit,
+    refit: Refit,
     observations: Observations,
     drawn: Rows,
     left_out: Rows,
@@ -135,11 +144,12 @@ def _compare(
     shifts.append(_stretched(refit.explained_y) - _stretched(fit.explained_y))
     x_patterns, y_patterns, explained = (xp.stack([shift, shift**2]) for shift in shifts)
     squares = xp.ones(len(fit.y_patterns), signs.dtype) if weights is None else weights**2
-    errors = errors_of_fit(refit, HeldOut.of(observations, left_out, weights))[1:]
+    held_out = HeldOut.of(observations, left_out, weights)
+    errors = errors_of(refit.predictor, len(order), False, held_out)[1:]
     departures = squared_departures(observations, drawn, left_out) @ squares
     coefficients = None
     if n_coefficients(fit, observations):
-        shift = refit.coefficients - fit.coefficients
+        shift = coefficients_of(refit.predictor) - fit.coefficients
         coefficients = xp.stack([shift, shift**2])
     return Sums(
         x_patterns, y_patterns, explained, xp.abs(matched), errors, departures, coefficients

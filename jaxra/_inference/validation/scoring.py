@@ -89,11 +89,11 @@ def squared_errors(
 
 def errors_of_fit(fit: Fit, held_out: HeldOut, by_response: bool = False) -> Array:
     """For any method, as (..., 0 to all components), and `by_response` with an axis for those."""
-    return _errors_of(Predictor.of(fit), fit.eigenvalues.shape[-1], by_response, held_out)
+    return errors_of(Predictor.of(fit), fit.eigenvalues.shape[-1], by_response, held_out)
 
 
 @program(1, 2)
-def _errors_of(predictor: Predictor, count: int, by_response: bool, held_out: HeldOut) -> Array:
+def errors_of(predictor: Predictor, count: int, by_response: bool, held_out: HeldOut) -> Array:
     def errors(predictor: Predictor, held_out: HeldOut) -> Array:
         # Regression's basis goes on past its components, and counts with the last of them.
         most = max(count, predictor.basis.shape[1])

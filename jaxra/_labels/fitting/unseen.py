@@ -39,18 +39,23 @@ class _Tested(NamedTuple):
         return np.column_stack(self.model.distances(self.x, self.given))
 
 
+@host_entry
+def _fold_models(study: RowStudy) -> list[Bilinear]:
+    batches = (Bilinear.of(fit) for fit, _ in study.fold_fits())
+    return [
+        jax.tree.map(operator.itemgetter(k), batch)
+        for batch in batches
+        for k in range(len(batch.x_patterns))
+    ]
+
+
 def _tested(trials: list[Trial]) -> Iterator[_Tested]:
     for study, counts in trials:
-        x, _, given = study.data.blocks
-        batches = (Bilinear.of(fit) for fit, _ in study.fold_fits())
-        models = (
-            jax.tree.map(operator.itemgetter(k), batch)
-            for batch in batches
-            for k in range(len(batch.x_patterns))
-        )
+        x, given = study.data.x.values, study.data.conditions
+        models = _fold_models(study.on(study.splits, model=study.model.keeping(int(counts.max()))))
         for model, count, (_, rows) in zip(models, counts, study.splits, strict=True):
-            conditions = x.values[rows, :0] if given is None else given.values[rows]
-            yield _Tested(rows, model.leading(count), x.values[rows], conditions)
+            conditions = x[rows, :0] if given is None else given[rows]
+            yield _Tested(rows, model.leading(count), x[rows], conditions)
 
 
 @dataclasses.dataclass(frozen=True)

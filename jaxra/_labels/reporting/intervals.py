@@ -70,9 +70,10 @@ def bootstrap(
     is_enough = count >= FEWEST * block_length
 
     def refit(moments: Moments) -> Fit:
-        found = model.fit(study.weighted(moments))
-        x, y = data.x.patterns(found, "x"), data.responses.patterns(found, "y")
-        return dataclasses.replace(found, x_patterns=x, y_patterns=y)
+        return model.fit(study.weighted(moments))
+
+    def patterns(found: Fit) -> tuple[Any, Any]:
+        return data.x.patterns(found, "x"), data.responses.patterns(found, "y")
 
     multipliers = study.multipliers
     result = resampled(
@@ -83,6 +84,7 @@ def bootstrap(
         block_length if is_enough else max(1, min(block_length, count // 4)),
         model.y_rank,
         multipliers.get("y", multipliers["x"]),
+        patterns,
         **options,
     )
 

@@ -45,11 +45,14 @@ nav:
   - index.md
   - Tutorials:
       - Ecology: ecology.md
+      - A calibration: gasoline.md
       - Climate: climate.md
       - Signals: signals.md
   - Guides:
       - Labelled data: analyze.md
       - Series, groups and ensembles: samples.md
+      - Ordination: ordination.md
+      - Calibration: calibration.md
       - Moments: moments.md
       - Methods: methods.md
       - Cross-validation: validation.md

@@ -24,7 +24,7 @@ def run(page: str) -> dict[str, Any]:
 def main() -> None:
     for name in TUTORIALS:
         run(f"docs/{name}.md")
-        pyplot.savefig(ROOT / f"docs/{name}.png", dpi=100)
+        pyplot.gcf().savefig(ROOT / f"docs/{name}.png", dpi=100)
         pyplot.close("all")
 
 

@@ -11,12 +11,12 @@ from jaxra._core.observations import Observations
 from jaxra._engine import host_entry, use_engine
 from jaxra._inference.dependence import rows_by_group
 from jaxra._inference.permutation import hypotheses
-from jaxra._inference.permutation.hypotheses import Conditioned, Hypothesis
+from jaxra._inference.permutation.hypotheses import Conditioned
 from jaxra._inference.permutation.schemes import Exchangeability, Scheme, p_value
 from jaxra._inference.regression import left_by_chance
 from jaxra._inference.spans import joined, real_blocks
 from jaxra._linalg import tolerances
-from jaxra._linalg.basics import outside
+from jaxra._linalg.basics import epsilon, outside
 from jaxra._linalg.truncated import MARGIN
 
 
@@ -81,6 +81,15 @@ class Addition(NamedTuple):
     adjusted: float  # R² of the whole model then, beyond the conditions
     p_value: float = np.nan
 
+    def f_of(self, variance: Any, left: Any, shift: float) -> Any:
+        """F, for these degrees of freedom."""
+        explained, error = variance / max(self.df, 1) - shift, left / self.residual_df - shift
+        with np.errstate(all="ignore"):
+            return np.where(error > 0, explained / error, np.inf) if self.df else 0.0
+
+    def statistic(self, shift: float) -> float:
+        return float(self.f_of(self.variance, self.residual_variance, shift))
+
 
 class Path(NamedTuple):
     everything: Addition
@@ -102,18 +111,23 @@ def forward(
     n_permutations: int,
     level: float,
     bounded: bool,
+    shift: float,
 ) -> Path:
     """Blanchet, Legendre and Borcard's (2008) rules, with the steps of vegan's `ordiR2step`.
 
     `owners` numbers each column's term, and a term waits for its `margins`. With no `test`, the
-    samples are freely permuted.
+    samples are freely permuted. `shift` is that of an `Embedding`, if y is one.
     """
     search = _Search(observations, owners, key, n_permutations)
     chosen: list[int] = []
     steps: list[Addition] = []
 
     def tested(addition: Addition, state: Remainder) -> Addition:
-        p = search.free_test(addition, state) if test is None else test(addition.terms, chosen)
+        p = (
+            search.free_test(addition, chosen, state, shift)
+            if test is None
+            else test(addition.terms, chosen)
+        )
         return addition._replace(p_value=p)
 
     state = search.start
@@ -153,6 +167,7 @@ class _Search:
         x, y = blocks["x"], blocks["y"]
         x = _on_host(joined, x, blocks["given"]) if "given" in blocks else x
         self._terms, self._raw = rows_by_group(owners), _on_host(Remainder.of, x, y)
+        self._explained: dict[tuple, Any] = {(): 0.0}  # by those terms, in each rearrangement
         self._total = y.variance.sum()
 
         samples, weights = observations.n_rows, observations.sample_weight
@@ -179,27 +194,37 @@ class _Search:
         )
         return [Addition(*each) for each in zip(choices, *parts, strict=True)]
 
-    def free_test(self, addition: Addition, state: Remainder) -> float:
-        """As `hypotheses.of_model` poses it, on rearrangements that all the steps share."""
+    def free_test(
+        self, addition: Addition, chosen: list[int], state: Remainder, shift: float
+    ) -> float:
+        """vegan's test of nested models, in which the chosen terms move along with the new ones.
+
+        What they explain then counts as noise, so it errs towards stopping.
+        """
         if not addition.variance:
             return 1.0
-        columns = self.columns(addition.terms)
-        moved = self._raw.added_by(columns)[0]
-        moved = moved if moved.shape[1] == addition.df else state.added_by(columns)[0]
-        parts: Any = state.basis if state.basis.size else None, state.y, np.vdot(state.y, state.y)
-        rest = Conditioned(*parts)
-        hypothesis = Hypothesis(addition.variance, addition.df, moved, rest)  # type: ignore[arg-type]
-        return float(_on_host(self._p_value, hypothesis, addition.residual_variance))
+        before = self._explained[tuple(chosen)]
+        if self.start.basis.size or self._observations.sample_weight is not None:
+            columns = self.columns(chosen + addition.terms)
+            added, raw = (each.added_by(columns)[0] for each in (self.start, self._raw))
+            after = _on_host(self._null, raw if raw.shape == added.shape else added)
+        else:  # Directions that are orthogonal stay so when they move, and their parts add up.
+            after = before + _on_host(self._null, state.added_by(self.columns(addition.terms))[0])
+        self._explained[(*chosen, *addition.terms)] = after
+        left = np.vdot(self.start.y, self.start.y) * (1 - 64 * epsilon(after)) - after
+        null = addition.f_of(after - before, left, shift)
+        return float(_on_host(p_value, np.array(addition.statistic(shift)), null))
 
-    def _p_value(self, hypothesis: Hypothesis, left: float) -> Any:
-        scheme, weights = self._scheme, self._observations.sample_weight
-        numbers = np.arange(len(scheme.orders))
-        at_once = hypotheses.chunk_of_orders(None, hypothesis.columns, hypothesis.conditions.y)
-        parts = np.split(numbers, numbers[at_once::at_once])
-        null = np.concatenate(
-            [hypotheses.null_ratios(hypothesis, scheme, weights, k) for k in parts]
+    def _null(self, columns: Any) -> Any:
+        """The variance that they add to the conditions, in each rearrangement."""
+        scheme, weights, start = self._scheme, self._observations.sample_weight, self.start
+        parts: Any = start.basis if start.basis.size else None, start.y, np.vdot(start.y, start.y)
+        rest, numbers = Conditioned(*parts), np.arange(len(scheme.orders))
+        at_once = hypotheses.chunk_of_orders(None, columns, rest.y)
+        chunks = np.split(numbers, numbers[at_once::at_once])
+        return np.concatenate(
+            [hypotheses.null_variances(columns, rest, scheme, weights, k) for k in chunks]
         )
-        return p_value(hypothesis.variance / left, null)
 
     @functools.cached_property
     def _scheme(self) -> Scheme:

@@ -205,6 +205,15 @@ def test_selection_takes_vegans_steps(name):
     assert_close(found.analysis.predict(x), chosen.predict(x))
 
 
+@pytest.mark.parametrize(
+    "name", ["forward_dune", "forward_partial", "forward_vare", "forward_bray"]
+)
+def test_a_steps_p_value_is_that_of_vegans_nested_models(name):
+    (x, y, options), expected = SELECTIONS[name], np.array(VEGAN[name]["p"])
+    found = jaxra.analyze(x, y, **options).forward_select(n_permutations=9999).table["p_value"]
+    assert (abs(found[:-1] - expected) < 4 * np.sqrt(2 * expected / 9999) + 2e-4).all()
+
+
 def test_each_fold_selects_again_and_the_test_is_of_all_the_candidates(tmp_path):
     x, y = sites(2, count=24, link=0.3)
     options, y = {"key": jax.random.key(3), "bounded": False}, pd.DataFrame(jaxra.hellinger(y))

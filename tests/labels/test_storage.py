@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold
 
 import jaxra
 from jaxra._labels.storing import encoding
-from tests.helpers import DATA, assert_close
+from tests.helpers import DATA, assert_close, table
 from tests.labelled import dune, fields, months, signals
 
 FIELDS = ("eigenvalues", "x_weights", "y_patterns", "coefficients", "explained_y", "x_rank")
@@ -41,6 +41,17 @@ def spectra():
     x, y = (each[:256].tz_localize("Europe/Oslo") for each in signals())
     options = {"segment_length": 32, "bands": {"low": (3, 20), "high": (20, 50)}}
     return jaxra.analyze(x, y, "pls", by_frequency=True, **options), None
+
+
+def selected():
+    x, y = (table(name) for name in ("dune_env", "dune"))
+    options = {"distance": "braycurtis", "sample_weight": 1 + x.index.to_numpy() % 2, "folds": 4}
+    return jaxra.analyze(x, y, "rda", **options).forward_select(bounded=False).analysis, x
+
+
+def calibrated():
+    x, y = table("oliveoil_chemical"), table("oliveoil_sensory")
+    return jaxra.analyze(x, y, "pls", "cv", standardize=True), x
 
 
 def assert_alike(found, expected, tolerance):
@@ -73,6 +84,15 @@ def test_a_saved_result_opens_whole_and_so_does_each_stored_format(make, tmp_pat
         assert_whole(
             jaxra.load(DATA / f"format_{version}_{make.__name__}.jaxra"), original, x, 1e-9
         )
+
+
+def test_what_version_3_added_opens_whole():
+    assert_whole(jaxra.load(DATA / "format_3_selected.jaxra"), *selected(), 1e-9)
+    (original, x), bare = calibrated(), jaxra.load(DATA / "format_3_bare.jaxra")
+    assert_whole(jaxra.load(DATA / "format_3_calibrated.jaxra"), original, x, 1e-9)
+    assert_alike(bare.predict_interval(x).upper, original.predict_interval(x).upper, 1e-9)
+    assert_alike(bare.outliers(x), original.outliers(x), 1e-9)
+    assert_alike(bare.rmse, original.rmse, 1e-9)
 
 
 def test_a_frequency_that_has_no_name_does_not_stop_a_file_from_opening():

@@ -4,6 +4,7 @@ Every test has one form: do the tested directions explain anything of y beyond s
 Only the tested directions are rearranged, so the other predictors keep whatever they explain.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from jax import Array
@@ -135,24 +136,44 @@ def rearranged(
     return moved(number, columns)
 
 
-@program()
-def null_ratios(
-    hypothesis: Hypothesis, scheme: Scheme, sample_weight: Array | None, numbers: Array
-) -> Array:
-    """Explained over residual variance in each rearrangement: of all directions, or of an axis.
+def _rearranging(
+    columns: Array, conditions: Conditioned, scheme: Scheme, sample_weight: Array | None
+) -> Callable[[Array], Array]:
+    """From a rearrangement's number to what `Conditioned.explained_by` gives for it.
 
     Weights stay with y, so the columns lose theirs, move, and are weighted and centred again. That
-    is residualised predictor permutation, whose level does not depend on how y's variance goes.
+    is predictor permutation, whose level does not depend on how y's variance goes with the weights.
     """
-    _, _, columns, conditions, taken = ops.stop_gradient(hypothesis)
     known, roots = conditions.basis, None
     if sample_weight is not None:
         roots = unit_columns(xp.sqrt(sample_weight)[:, None])
         basis = roots if known is None else xp.concatenate([roots, known], 1)
         conditions = conditions._replace(basis=basis)
+    return lambda number: conditions.explained_by(rearranged(scheme, number, columns, known, roots))
+
+
+@program()
+def null_variances(
+    columns: Array,
+    conditions: Conditioned,
+    scheme: Scheme,
+    sample_weight: Array | None,
+    numbers: Array,
+) -> Array:
+    explain = _rearranging(columns, conditions, scheme, sample_weight)
+    return ops.vmap(lambda number: abs2(explain(number)).sum())(numbers)
+
+
+@program()
+def null_ratios(
+    hypothesis: Hypothesis, scheme: Scheme, sample_weight: Array | None, numbers: Array
+) -> Array:
+    """Explained over residual variance in each rearrangement: of all directions, or of an axis."""
+    _, _, columns, conditions, taken = ops.stop_gradient(hypothesis)
+    explain = _rearranging(columns, conditions, scheme, sample_weight)
 
     def ratio(number: Array) -> Array:
-        found = conditions.explained_by(rearranged(scheme, number, columns, known, roots))
+        found = explain(number)
         explained = xp.vdot(found, found)
         # Erring low, so that a near-perfect fit that ties with the observed one counts.
         left = conditions.variance * (1 - 64 * epsilon(explained)) - explained

@@ -39,8 +39,8 @@ class Selection(Report):
         Those that were selected, in order.
     table
         For each step, the adjusted R² so far, and the term's degrees of freedom, F and p-value.
-        Those p-values are too small, since each term was the best of several. The last row, for
-        all the candidates together, has the one that is valid.
+        Those p-values only guide the steps, since each term was the best of several. The last row,
+        for all the candidates together, has the one to report.
     analysis
         The `Analysis` with the selected terms, or None if there are none. Its `held_out` selects
         again without each fold, and its `test` is of all the candidates.
@@ -82,9 +82,8 @@ class ForwardRule:
 
         test = by_design if data.are_times or data.groups is not None else None
         observations = Observations.checked(**study.tables(), sample_weight=data.sample_weight)
-        return forward(
-            observations, owners, margins, test, **options, level=self.level, bounded=self.bounded
-        )
+        rules: Any = {"level": self.level, "bounded": self.bounded, "shift": study.shift}
+        return forward(observations, owners, margins, test, **options, **rules)
 
     def choose(self, study: Study) -> np.ndarray:
         try:
@@ -112,9 +111,7 @@ def select(rule: ForwardRule, analysis: Callable[[Study], Any]) -> Selection:
     terms, scale = [names[step.terms[0]] for step in path.steps], dilution(study)
 
     def row(step: Addition) -> tuple:
-        explained = step.variance / max(step.df, 1) - study.shift * bool(step.df)
-        left = step.residual_variance / step.residual_df - study.shift
-        return step.adjusted * scale, step.df, explained / left if left else np.inf, step.p_value
+        return step.adjusted * scale, step.df, step.statistic(study.shift), step.p_value
 
     table = pd.DataFrame(
         [*map(row, [*path.steps, path.everything])],
@@ -125,7 +122,7 @@ def select(rule: ForwardRule, analysis: Callable[[Study], Any]) -> Selection:
     details = {"term": quoted(names[last.terms[0]]), "adjusted": last.adjusted * scale}
     facts = {
         "Stopped": STOPS[path.stop].format(**details, p=last.p_value),
-        "p-values": "that of all the terms is valid. A step's is too small, as it was the best",
+        "p-values": "report that of all the terms. A step's ignores that its term was the best",
     }
     chosen = dataclasses.replace(study.with_predictors(_kept(study, path.steps)), selector=rule)
     title = f"Forward selection of {len(terms)} of {len(names)} terms, at p ≤ {rule.level:g}"

@@ -87,7 +87,7 @@ class EcologyResults(LabelledFit):
 
         All the terms together are tested first, and unless they pass, none is chosen. Each step
         then adds the term that raises the adjusted R² most. An interaction waits for its main
-        effects. The tests are those of `test`, so they allow for groups and times.
+        effects. For groups and times, each step has the partial test that `test` would make.
 
         Parameters
         ----------

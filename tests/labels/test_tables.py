@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import jaxra
-from jaxra._labels.reading.design import Design, terms_of
+from jaxra._labels.reading.design import Design
+from jaxra._labels.reading.formula import terms_of
 from tests.helpers import assert_close, assert_relative, least_squares, reference, table
 from tests.labelled import dune, shuffled
 

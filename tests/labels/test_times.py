@@ -140,10 +140,12 @@ def test_functions_of_arrays_refuse_what_labels_contradict():
         jaxra.Moments.from_data,
         lambda a, b: jaxra.welch(a, b, segment_length=8),
         lambda a, b: jaxra.Moments.from_chunks([(a, b)]),
-        lambda a, b: jaxra.partition_variation([a, a**2], b),
+        lambda a, b: jaxra.partition_variation([a, a.to_numpy() ** 2], b),
     ]:
         with pytest.raises(ValueError, match="different indexes"):
             call(x[1:], x[:-1])
+    with pytest.raises(ValueError, match="matched by label"):
+        jaxra.partition_variation([x[1:], x[1:] ** 2], x[:-1])
 
 
 @pytest.mark.parametrize("later", [1.4, 1.05])

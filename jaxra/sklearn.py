@@ -1,7 +1,7 @@
 """Estimators for scikit-learn's pipelines and searches. They need the extra `jaxra[sklearn]`.
 
 Unlike scikit-learn's own, they do not scale the columns unless `standardize` says so, and
-`transform` gives latent variables of unit variance. Attributes with its names have its meanings.
+`transform` gives latent variables of unit variance. Weights, loadings and scores are as its own.
 """
 
 from typing import Any, Literal, Self
@@ -60,7 +60,19 @@ class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, 
         check_is_fitted(self)
         model = bilinear.Bilinear.of(self.fit_)
         mean, scale, *_ = model.predictor.x_preprocessing
-        return mean + (check_array(X) * self._signs) @ model.precision @ model.x_patterns.T * scale
+        return (
+            mean
+            + (self._scores(X, "X") * self._signs) @ model.precision @ model.x_patterns.T * scale
+        )
+
+    def _scores(self, value: ArrayLike, name: str) -> np.ndarray:
+        table = check_array(value, input_name=name)
+        if table.shape[1] != self._n_features_out:
+            raise ValueError(
+                f"{name} has {table.shape[1]} columns. Pass the {self._n_features_out} latent "
+                "variables that transform gives."
+            )
+        return table
 
     def _latent(self, X: ArrayLike) -> np.ndarray:
         table = self._read(X)
@@ -84,7 +96,7 @@ class _TwoBlocks(_Transformer):
     x_rank: int | None
 
     def _fit_tables(self, x: Widened, y: Widened, sample_weight: Any) -> None:
-        fit = self._fit(x, y, weights := _checked_weights(sample_weight))
+        fit = self._fit(x, y, weights := _as_array(sample_weight))
         model, variant = bilinear.Bilinear.of(fit), self._variant
         factors = model.factors(deflates=variant != "svd")
         signs = self._signs_for(factors.weights)
@@ -191,10 +203,10 @@ class _Regressor(base.MultiOutputMixin, base.RegressorMixin, _TwoBlocks):
             return features
         mean, scale, *_ = self.fit_._y_preprocessing
         loadings = self.y_weights_ if self._variant == "svd" else self.y_loadings_
-        return features, mean + (check_array(y) * self._y_spreads) @ loadings.T * scale
+        return features, mean + (self._scores(y, "y") * self._y_spreads) @ loadings.T * scale
 
 
-def _checked_weights(sample_weight: Any) -> np.ndarray | None:
+def _as_array(sample_weight: Any) -> np.ndarray | None:
     return None if sample_weight is None else np.asarray(sample_weight)
 
 
@@ -388,7 +400,7 @@ class SparsePCA(_Transformer):
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit to (samples, features) X."""
         table = validate_data(self, X, dtype=FLOATS, ensure_min_samples=2)
-        fit = self._fit(_as_it_came(X, table), _checked_weights(sample_weight))
+        fit = self._fit(_as_it_came(X, table), _as_array(sample_weight))
         self._keep(fit, np.ones(len(fit.eigenvalues)))
         self.x_weights_, self.components_ = fit.x_weights, fit.x_weights.T
         return self

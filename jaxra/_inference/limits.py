@@ -16,30 +16,27 @@ def checked_confidence(value: float) -> float:
     return checks.scalar("confidence", inside)
 
 
-def conformal_limits(squares: np.ndarray, weights: np.ndarray, units: int) -> np.ndarray:
+def conformal_limits(squares: np.ndarray, units: int) -> np.ndarray:
     """For each of the `CONFIDENCES` and each column, from held-out rows in independent `units`.
 
     A new value is as likely to take any rank among theirs, whatever the distribution. Where they
     are too few to have so high a rank, a scaled χ² takes over.
     """
-    order = np.argsort(squares, axis=0)
-    ordered, below = np.take_along_axis(squares, order, 0), np.cumsum(weights[order], axis=0)
-    below = below / below[-1]
     shares = np.array(CONFIDENCES) * (units + 1) / units
-    ranks = np.array([(below < min(share, 1) - 1e-9).sum(0) for share in shares])
-    found = np.take_along_axis(ordered, ranks, 0)
+    ranks = np.ceil(shares.clip(max=1) * len(squares) - 1e-9).astype(int)
+    found = np.sort(squares, axis=0)[ranks - 1]
     beyond = shares > 1 + 1e-9
-    found[beyond] = np.maximum(found, box_limits(squares, weights, units))[beyond]
+    found[beyond] = np.maximum(found, box_limits(squares, units))[beyond]
     return found
 
 
-def box_limits(squares: np.ndarray, weights: np.ndarray, units: int | None = None) -> np.ndarray:
+def box_limits(squares: np.ndarray, units: int | None = None) -> np.ndarray:
     """By Box's scaled χ², with their mean and variance. An F allows for estimating the mean."""
     from scipy import special  # It is slow to import.
 
-    mean = np.average(squares, 0, weights)
+    mean = squares.mean(0)
     relative = squares / np.where(mean > 0, mean, 1)
-    df = 2 / np.average((relative - 1) ** 2, 0, weights).clip(1e-6)
+    df = 2 / relative.var(0).clip(1e-6)
     levels = np.array(CONFIDENCES)[:, None]
     if units is None:
         return mean * special.chdtri(df, 1 - levels) / df

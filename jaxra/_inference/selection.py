@@ -95,7 +95,7 @@ class Path(NamedTuple):
     everything: Addition
     steps: list[Addition]
     refused: Addition | None  # the best term that was left, if one got that far
-    stop: str  # "everything", "exhausted", "no gain", "bound" or "insignificant"
+    stop: str  # "everything", "exhausted", "no gain", "bound", "insignificant" or "untestable"
 
 
 TermTest = Callable[[list[int], list[int]], float]  # The p-value of some terms, given others.
@@ -149,7 +149,9 @@ def forward(
         if bounded and best.adjusted > everything.adjusted + tie:
             return Path(everything, steps, best, "bound")
         if not (best := tested(best, state)).p_value <= level:
-            return Path(everything, steps, best, "insignificant")
+            return Path(
+                everything, steps, best, "insignificant" if best.p_value > 0 else "untestable"
+            )
         steps.append(best)
         chosen.extend(best.terms)
         state = state.adding(search.columns(best.terms))

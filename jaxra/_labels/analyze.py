@@ -28,6 +28,7 @@ from jaxra._labels.fitting.model import (
 )
 from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.fitting.study import Study
+from jaxra._labels.reading import habits
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.distances import PRECOMPUTED
 from jaxra._labels.reading.inputs import as_profiles, read
@@ -118,7 +119,7 @@ def analyze(
         raise ValueError(f"y={y!r} is not data. With no y, pass the method as method={y!r}.")
     if method == "gls":
         raise ValueError("GLS has no components to label. Pass arrays to jaxra.gls.")
-    checks.option("method", method, tuple(METHODS))
+    habits.require_known("method", method, tuple(METHODS))
     checks.option("by_frequency", by_frequency, (False, True, *ESTIMATORS))
     assert method is not None
     estimator = by_frequency if isinstance(by_frequency, str) else "welch" if by_frequency else None
@@ -130,8 +131,10 @@ def analyze(
             "out and read the delay from the result's phase, or for a forecast fit in time."
         )
     by_cv, kind = isinstance(n_components, str), METHODS[method]
-    if isinstance(distance, str) and distance == PRECOMPUTED:
-        y, distance = None, [] if y is None else y
+    if distance is not None and method != "rda":
+        raise ValueError(f'distance is for method="rda", and not {method!r}.')
+    if isinstance(distance, str) and distance == PRECOMPUTED and y is not None:
+        y, distance = None, y
     of_rows = {
         "sample_weight": sample_weight is not None,
         "distance": distance is not None,
@@ -161,8 +164,10 @@ def analyze(
         streamed_folds=count_of(folds) if may_stream else None,
     )
     if distance is not None or kind.of_profiles:
-        _require_own_metric(data, method, standardize, y_rank)
+        _require_own_metric(data, standardize, y_rank)
     data = as_profiles(data) if kind.of_profiles else data
+    if groups is None and estimator is None and not data.are_times:
+        data = dataclasses.replace(data, groups=structure.replicates(data))
     if times is None and not data.are_times and structure.are_serial(data):
         data = dataclasses.replace(data, are_times=True)
     model = Model.checked(
@@ -207,10 +212,8 @@ def analyze(
     return Analysis(fit, study, frequencies)
 
 
-def _require_own_metric(data: Data, method: str, standardize: Any, y_rank: Any) -> None:
+def _require_own_metric(data: Data, standardize: Any, y_rank: Any) -> None:
     """A distance, or the χ² of correspondence analysis, already says how to scale the species."""
-    if data.distances is not None and method != "rda":
-        raise ValueError(f'distance is for method="rda", and not {method!r}.')
     user = "Correspondence analysis" if data.distances is None else "distance"
     is_scaled = "xy"[data.y is not None] in blocks_to_scale(standardize, data.y is not None)
     if is_scaled or data.responses.weights is not None or y_rank is not None:

@@ -13,10 +13,10 @@ from jaxra._extras import pd
 from jaxra._labels.names import plain
 from jaxra._labels.reading.design import Design
 from jaxra._labels.reading.table import Table
-from jaxra._methods.coordinates import spatial_eigenvectors
+from jaxra._methods.coordinates import are_distances, spatial_eigenvectors
 from jaxra._methods.gls.bases import on_sphere
 
-DEGREES = re.compile(r"(decimal)?(?P<kind>lat|lon|lng)(g|itude|gitude)?")
+DEGREES = re.compile(r"(decimal)?(?P<kind>lat|lon|lng)(g|itude|gitude)?([ _.(].*)?")
 
 
 def dbmem(points: Any, *, threshold: float | None = None, autocorrelated: bool = False) -> Any:
@@ -28,9 +28,9 @@ def dbmem(points: Any, *, threshold: float | None = None, autocorrelated: bool =
     Parameters
     ----------
     points
-        Of shape (points,) or (points, dimensions). pandas gives a DataFrame with the same index,
-        and the columns "MEM1", "MEM2" and so on. Two columns named as latitude and longitude are
-        put on the sphere, in km.
+        Of shape (points,) or (points, dimensions), or their square matrix of distances. pandas
+        gives a DataFrame with the same index, and the columns "MEM1", "MEM2" and so on. Two columns
+        named as latitude and longitude are put on the sphere, in km.
     threshold
         The distance within which points are neighbours. By default it is the least that connects
         them all.
@@ -45,8 +45,9 @@ def dbmem(points: Any, *, threshold: float | None = None, autocorrelated: bool =
         return jax.device_put(found)
     table = Table.checked("points", points, dates=False)
     design = Design.of_numbers(table.frame, False)
-    order = np.lexsort((values := _in_space(table.fitted_part(design), design)).T)
+    values = _in_space(table.fitted_part(design), design)
     # In an order of their own, so that the signs and any ties do not depend on the rows' order.
+    order = np.arange(len(values)) if are_distances(values) else np.lexsort(values.T)
     found = spatial_eigenvectors(values[order], threshold, autocorrelated)[np.argsort(order)]
     return pd.DataFrame(found, table.labels, [f"MEM{k + 1}" for k in range(found.shape[1])])
 

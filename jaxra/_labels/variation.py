@@ -6,6 +6,8 @@ import collections
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from jaxra._extras import pd
 from jaxra._inference.regression import partition_arrays
 from jaxra._labels.analyze import analyze
@@ -31,6 +33,7 @@ def partition_variation(
         A list, or for pandas a dict that names them.
     options
         For pandas, those of `analyze`, such as `transform`, `distance`, `groups` or `method`.
+        An array of sample weights is in the first table's order.
     """
     if not isinstance(tables, list | tuple | Mapping) or not 2 <= len(tables) <= 4:
         found = len(tables) if isinstance(tables, list | tuple | Mapping) else type(tables).__name__
@@ -42,6 +45,9 @@ def partition_variation(
         if options or isinstance(tables, Mapping):
             raise ValueError("Names and options need y and all the tables in pandas. Pass a list.")
         return partition_arrays(tables, y, standardize)
+    weights: Any = options.get("sample_weight")
+    if np.ndim(weights) == 1 and not hasattr(weights, "iloc"):
+        options["sample_weight"] = pd.Series(np.asarray(weights), next(iter(named.values())).index)
     x, sets = _side_by_side(named, options)
     result = analyze(x, y, options.pop("method", "rda"), standardize=standardize, **options)
     fitted = set(result._study.data.x.layout.terms)  # Some columns may be groups or conditions.

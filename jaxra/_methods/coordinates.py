@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxra._core.points import as_points
+from jaxra._core.weighting import frequencies
+from jaxra._engine import host_entry
 from jaxra._linalg import tolerances
 from jaxra._linalg.basics import epsilon
 
@@ -48,7 +50,7 @@ class Embedding(NamedTuple):
     @classmethod
     def of(cls, distances: np.ndarray, weights: np.ndarray) -> "Embedding":
         """In the units of vegan's `dbrda`. With no shift, the last dimensions may be zero."""
-        weights = weights / min(1, weights.mean())  # As for any covariance.
+        weights = host_entry(frequencies)(weights)
         values, vectors = gower_eigenpairs(distances, weights)
         # vegan's inertia is a sum of squares for indices such as Bray–Curtis, and else a variance.
         divisor = weights.sum() - 1
@@ -69,6 +71,13 @@ class Embedding(NamedTuple):
         return self.eigenvalues / np.where(variances > 0, variances, 1)
 
 
+def are_distances(table: np.ndarray) -> bool:
+    """As a table of samples and variables never is by chance."""
+    if not len(table) == table.shape[1] > 3 or table.diagonal().any() or not table.any():
+        return False
+    return np.allclose(table, table.T, atol=0) and bool((table.real >= 0).all())
+
+
 def spatial_eigenvectors(points: Any, threshold: float | None, autocorrelated: bool) -> np.ndarray:
     from scipy.cluster.hierarchy import linkage  # They are slow to import.
     from scipy.spatial.distance import pdist, squareform
@@ -76,7 +85,7 @@ def spatial_eigenvectors(points: Any, threshold: float | None, autocorrelated: b
     points = np.asarray(as_points("points", points))
     if not 3 <= len(points) <= MOST_POINTS:
         raise ValueError(f"points has {len(points)} rows, and must have 3 to {MOST_POINTS:,}.")
-    apart = pdist(points)
+    apart = squareform(points, checks=False) if are_distances(points) else pdist(points)
     if not apart.any():
         raise ValueError("The points are all in one place, so they have no spatial patterns.")
     # The last step of single linkage is the longest edge of the minimum spanning tree.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -20,18 +21,23 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_NAMED = 20
+WAVELENGTH = re.compile(r"wave|nm$|freq|ppm$|band$|channel$", re.IGNORECASE)
 
 
 def rmse(result: Analysis, *, y: Hashable | dict | None = None, ax: Axes | None = None) -> Axes:
     """One response's held-out and fitted RMSE against the number of components, from none."""
     _style.require(result, Analysis, "rmse")
     (place, name), data = _labelled.variable(result, "y", y), result._study.data
-    held_out, ax = result._figure("rmse", "plot.rmse")[:, place], _style.canvas(ax)
+    places: Any = [place]
+    if data.classes is not None and y is None:
+        places, name = slice(None), "the classes' indicators"
+    held_out = np.sqrt((result._figure("rmse", "plot.rmse")[:, places] ** 2).mean(1))
+    ax = _style.canvas(ax)
     ax.plot(held_out, "o-", markersize=4, color=_style.color(0), label="Held out")
     if not data.n_unsaved:
-        counts, measured = range(result.n_components + 1), data.responses.values[:, place]
+        counts, measured = range(result.n_components + 1), data.responses.values[:, places]
         each = (result.fit.predict(data.x.values, data.conditions, n_components=k) for k in counts)
-        squares = [(np.asarray(values)[:, place] - measured) ** 2 for values in each]
+        squares = [((np.asarray(values)[:, places] - measured) ** 2).mean(1) for values in each]
         fitted = np.sqrt(np.average(squares, 1, data.counts))
         ax.plot(fitted, "s--", markersize=3, color="0.55", label="Fitted")
     if len(held_out) > result.n_components + 1:
@@ -59,16 +65,18 @@ def predicted(
     (place, name), data = _labelled.variable(result, "y", y), result._study.data
     if data.classes is not None:
         raise ValueError("Classes have no scale to plot along. See confusion, and plot.scores.")
+    counts = None
     if x is None:
         unseen, title = result._unseen("plot.predicted"), "Held out"
         found, truth = unseen.predictions[:, place], data.responses.values[unseen.rows, place]
+        counts = data.counts[unseen.rows]
     else:
         block, title = data.responses.like("measured", measured, data.are_times), "New samples"
         inputs = Inputs.read(result._study, x, given)
         rows = match({"x": inputs.targets, "measured": block.labels}, common=None)
         found = np.asarray(result.fit.predict(inputs.x, inputs.given))[inputs.order]
         found, truth = found[rows["x"], place], block.values[rows["measured"], place]
-    ax, error = _style.canvas(ax), np.sqrt(np.mean((found - truth) ** 2))
+    ax, error = _style.canvas(ax), np.sqrt(np.average((found - truth) ** 2, weights=counts))
     color = _style.color(sum(line.get_marker() == "o" for line in ax.lines))
     ax.axline((truth.mean(),) * 2, slope=1, color="0.7", linewidth=0.8, zorder=0)
     ax.plot(truth, found, "o", markersize=4, color=color, label=f"{title}, RMSE {error:.3g}")
@@ -98,10 +106,19 @@ def scores(
     _labelled.draw_samples(ax, result, points, color_by)
     if confidence is not None:
         limit = limit_at(hotelling_limits(2, len(points)), checked_confidence(confidence))
-        _, sizes, turn = np.linalg.svd(points / (len(points) - 1) ** 0.5, full_matrices=False)
+        middle = points.mean(0)  # It is not zero if the samples have weights.
+        _, sizes, turn = np.linalg.svd(
+            (points - middle) / (len(points) - 1) ** 0.5, full_matrices=False
+        )
         angles = np.linspace(0, 2 * np.pi, 200)
         ring = np.column_stack([np.cos(angles), np.sin(angles)]) * sizes @ turn * np.sqrt(limit)
-        ax.plot(*ring.T, "--", color="0.4", linewidth=0.8, label=f"{100 * confidence:g} % of T²")
+        ax.plot(
+            *(middle + ring).T,
+            "--",
+            color="0.4",
+            linewidth=0.8,
+            label=f"{100 * confidence:g} % of T²",
+        )
     shares = np.diff(np.asarray(result.fit.explained_x), prepend=0)
     for axis, k in zip((ax.xaxis, ax.yaxis), pair or (), strict=True):
         axis.set_label_text(f"Component {k + 1} ({100 * shares[k]:.1f} % of x)")
@@ -150,7 +167,7 @@ def spectra(values: Any, *, color_by: Any = None, ax: Axes | None = None) -> Axe
     table = values.to_pandas() if hasattr(values, "coords") else values
     if not isinstance(table, pd.Series | pd.DataFrame):
         raise ValueError(f"plot.spectra takes labelled data, but got {type(values).__name__}.")
-    is_by_variable = table.ndim == 1 or table.columns.name == "component"
+    is_by_variable = table.ndim == 1 or table.columns.name == "component" or _are_upright(table)
     title, table = getattr(table, "name", None), pd.DataFrame(table).T if is_by_variable else table
     if (found := _labelled.places_along(table.columns)) is None:
         raise ValueError(
@@ -177,6 +194,11 @@ def spectra(values: Any, *, color_by: Any = None, ax: Axes | None = None) -> Axe
     return ax
 
 
+def _are_upright(table: pd.DataFrame) -> bool:
+    """Whether each column is a spectrum."""
+    return bool(WAVELENGTH.match(str(table.index.name)))
+
+
 def _colour(ax: Axes, lines: Any, labels: pd.Index, color_by: Any) -> None:
     key = color_by.squeeze(axis=1) if isinstance(color_by, pd.DataFrame) else color_by
     if not isinstance(key, pd.Series) or not labels.isin(key.dropna().index).all():
@@ -188,7 +210,7 @@ def _colour(ax: Axes, lines: Any, labels: pd.Index, color_by: Any) -> None:
         bar.set_label("" if key.name is None else str(key.name), parse_math=False)
         return
     codes, levels = pd.factorize(key, sort=True)
-    lines.set_color([*map(_style.color, codes)])
+    lines.set_color([*map(_labelled.class_color, codes)])
     for k, level in enumerate(levels):
-        ax.plot([], [], color=_style.color(k), label=_style.entry(level))
+        ax.plot([], [], color=_labelled.class_color(k), label=_style.entry(level))
     _style.plain_legend(ax, fontsize="small")

@@ -93,10 +93,20 @@ def draw_samples(ax: Axes, result: Analysis, points: np.ndarray, color_by: Any) 
     else:
         ax.plot(*points.T, "o", color="0.55", markersize=4, label="Samples")
         return
+    if len(levels) > len(FOR_SAMPLES) + len(MARKERS) and levels.dtype.kind in "iuf":
+        values = np.asarray(levels[groups[data.order]])
+        dots = ax.scatter(points[:, 0], points[:, 1], 20, values, label="Samples")
+        bar = ax.figure.colorbar(dots, ax=ax, location="bottom", shrink=0.6)
+        bar.set_label(str(getattr(color_by, "name", color_by) or ""), parse_math=False)
+        return
     for number, level in enumerate(levels):
-        marker, color = MARKERS[number % len(MARKERS)], FOR_SAMPLES[number % len(FOR_SAMPLES)]
+        marker, color = MARKERS[number % len(MARKERS)], class_color(number)
         own = points[groups[data.order] == number]
         ax.plot(*own.T, marker, color=color, markersize=5, label=entry(level))
+
+
+def class_color(number: int) -> str:
+    return FOR_SAMPLES[number % len(FOR_SAMPLES)]
 
 
 def places_along(labels: Any) -> tuple[np.ndarray, str] | None:

@@ -22,10 +22,10 @@ LAYOUTS: dict[int, list[tuple[float, ...]]] = {
         (0, -0.63, 1, 1, 0, 0, -1.78),
     ],
     4: [
-        (-0.6, -0.2, 1.45, 0.9, -40, -1.55, -1.15),
+        (-0.6, -0.2, 1.45, 0.9, -40, -1.5, -1.45),
         (0, 0.2, 1.45, 0.9, -40, -0.85, 1.5),
         (0, 0.2, 1.45, 0.9, 40, 0.85, 1.5),
-        (0.6, -0.2, 1.45, 0.9, 40, 1.55, -1.15),
+        (0.6, -0.2, 1.45, 0.9, 40, 1.5, -1.45),
     ],
 }
 
@@ -54,6 +54,9 @@ def venn(partition: Fractions | Partition, *, ax: Axes | None = None) -> Axes:
         style = {"color": "0.5" if share < 0 else "black", "size": 10 if len(layout) < 4 else 8}
         ax.text(middle.real, middle.imag, _number(share), style, ha="center", va="center")
     residual = f"Residual {_number(partition.residual)}"
+    rest = 1 - float(partition.residual) - sum(map(float, partition.fractions.values()))
+    if abs(rest) > 1e-6:
+        residual = f"Conditions {_number(rest)}\n{residual}"
     ax.text(1, 0, residual, ha="right", va="bottom", transform=ax.transAxes)
     ax.margins(0.12)
     ax.autoscale_view()

@@ -48,7 +48,7 @@ CASES = {
     "groups has no label at index 19": lambda: validate(groups=[*"ab" * 9, "c", np.nan]),
     "x_rank=6 exceeds 5": lambda: validate(x_rank=[2, 6]),
     "Pass one matrix": lambda: validate(penalty=np.stack([np.eye(5)] * 2)),
-    "nested=True does, needs other folds": lambda: jaxra.tune_alpha(X, Y, 2, folds=2, nested=True),
+    "nested choice needs other folds": lambda: jaxra.tune_alpha(X, Y, 2, folds=2, nested=True),
     "key=None is not a random key": lambda: permute(key=None),
     "permutation_test needs y": lambda: permute(y=None),
     "takes real tables": lambda: permute(X * 1j),

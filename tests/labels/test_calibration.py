@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.cross_decomposition import PLSRegression
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, StratifiedKFold
 
 import jaxra
 from experiments.calibration import Mixtures
@@ -96,7 +96,7 @@ def test_noise_gets_no_components_even_in_replicate(tmp_path):
     assert np.mean([result.held_out.iloc[-1] for result in results]) < 0
     results[-1].save(tmp_path / "file")
     empty = jaxra.load(tmp_path / "file")
-    assert "None predicts better" in empty.summary().facts["Components"]
+    assert "None is clearly better" in empty.summary().facts["Components"]
     assert_close(empty.predict(x), np.full(150, y.mean()))
     assert (empty.predict_interval(x).upper > y.mean() + y.std()).all()
     assert empty.test(n_permutations=19).p_value > 0.05
@@ -140,6 +140,44 @@ def test_limits_cover_as_stated(design):
     found = pd.DataFrame([design.coverage(seed, bootstrap=seed < 8) for seed in range(40)]).mean()
     assert (found > 0.91).all(), found
     assert (found[:-1] < 0.985).all(), found
+
+
+def test_one_wild_reference_value_does_not_leave_an_empty_model():
+    counts = []
+    for seed in range(8):
+        x, y, _ = Mixtures(60, 100).draw(np.random.default_rng(seed), 60, 1)
+        counts.append(jaxra.analyze(x, y + 10 * (y.index == 5), "pls", "cv").n_components)
+    assert np.count_nonzero(counts) >= 6
+
+
+def test_replicates_are_found_in_any_order_but_ties_are_not_taken_for_them():
+    x, y, specimens = Mixtures(25, 100).draw(np.random.default_rng(0), 25, 3)
+    order = np.random.default_rng(0).permutation(75)
+    result = jaxra.analyze(*(k.iloc[order].reset_index(drop=True) for k in (x, y)), "pls", 4)
+    assert_close(result.rmse, jaxra.analyze(x, y, "pls", 4, groups=specimens).rmse)
+    assert result.summary().facts["Samples"].startswith("75 in 25 groups")
+    unrelated = jaxra.analyze(x.iloc[order].reset_index(drop=True), y, "pls", 4)
+    assert unrelated.summary().facts["Samples"] == "75 independent"
+
+
+@pytest.mark.parametrize("options", [{}, {"times": True}, {"folds": StratifiedKFold(4)}])
+def test_every_fold_trains_on_every_class(options):
+    x, y = classes(0, 0.5)
+    x, y = x[:46], y[:46]
+    for train, _ in jaxra.analyze(x, y, "pls", "cv", **options)._study.splits:
+        assert (
+            y[train].value_counts() >= 0.65 * y.value_counts()[y[train].value_counts().index]
+        ).all()
+        assert y[train].nunique() == 3
+
+
+def test_limits_hold_with_uneven_weights():
+    rng, flagged = np.random.default_rng(0), []
+    for _ in range(20):
+        x, y, _ = Mixtures(60, 30).draw(rng, 60, 1)
+        result = jaxra.analyze(x, y, "pls", 4, sample_weight=np.exp(1.5 * rng.normal(size=60)))
+        flagged.append(result.outliers()[["beyond_t2", "beyond_q"]].mean())
+    assert (abs(np.mean(flagged, 0) - 0.05) < 0.02).all()
 
 
 def test_a_series_is_one_row():

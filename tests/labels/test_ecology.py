@@ -305,6 +305,31 @@ def test_degrees_go_on_the_sphere():
     assert_close(abs(jaxra.bases.dbmem(points)), abs(expected), 1e-8)
 
 
+def test_spatial_eigenvectors_come_from_distances_too():
+    points = table("scattered").iloc[:20, :2]
+    apart = pd.DataFrame(squareform(pdist(points)), points.index, points.index)
+    assert_close(abs(jaxra.bases.dbmem(apart)), abs(jaxra.bases.dbmem(points)), 1e-8)
+
+
+def test_an_array_of_weights_follows_the_first_table():
+    weights, tables = np.arange(1.0, 21), [ENV[["A1"]][::-1], ENV[["Use"]]]
+    found = jaxra.partition_variation(tables, DUNE, sample_weight=weights[::-1])
+    expected = analysis(sample_weight=weights).partition({1: "A1", 2: "Use"})
+    assert_close(found.table, expected.table)
+
+
+def test_repeated_visits_test_the_treatment_between_plots_and_not_a_term_that_cannot_move():
+    rng, plot, week = np.random.default_rng(0), *np.divmod(np.arange(132), 11)
+    x = pd.DataFrame({"dose": plot % 3, "week": week}).astype("category").assign(plot=plot)
+    effects = np.outer(plot % 3, rng.normal(size=9)) / 2 + np.outer(week, rng.normal(size=9)) / 9
+    y = pd.DataFrame(rng.poisson(9 * np.exp(effects)))
+    free = analysis(x, y, **CCA, groups="plot", times=False).test(by="margin")
+    assert (free.p_value < 0.01).all()
+    series = analysis(x, y, groups="plot", times=True).test(by="margin")
+    assert np.isnan(series.p_value["week"])
+    assert "'week'" in series.facts["Cannot move"]
+
+
 def analysis(x=ENV, y=DUNE, **options):
     return jaxra.analyze(x, y, **{"method": "rda"} | options)
 
@@ -331,7 +356,15 @@ ERRORS = {
     "all in one place": lambda: jaxra.bases.dbmem(np.ones((5, 2))),
     'standardize="x" or "y"': lambda: analysis(scale=True),
     r"astype\(\{'Manure': \"category\"": lambda: analysis(formula="A1 + factor(Manure)"),
-    r"x\['A1'\] = np.log\(": lambda: analysis(formula="log(A1 + 1) + Use"),
+    r"x\['A1'\] = np.log\(": lambda: analysis(formula="log(A1) + Use"),
+    r"x\['A1'\] = np.log1p\(": lambda: analysis(formula="log(A1 + 1) + Use"),
+    "as a column of its own": lambda: analysis(formula="log(A1*Manure)"),
+    "leave formula out.*given='A1'": lambda: analysis(formula="~ . + Condition(A1)"),
+    'method="rda" with a distance': lambda: analysis(method="dbrda"),
+    "y looks like distances": lambda: jaxra.partition_variation([ENV, ENV], bray_curtis(DUNE)),
+    "y chose these terms": lambda: (
+        analysis(**HELLINGER).forward_select().analysis.partition({1: "Moisture", 2: "Management"})
+    ).test(),
     "given='A1 \\+ Use'": lambda: analysis(formula="Manure + Condition(A1 + Use)"),
     "all of x's columns, leave formula out": lambda: analysis(formula="dune ~ ."),
     "formula='A1 \\+ Use'\\. The responses": lambda: analysis(formula="~ A1 + Use"),

@@ -90,7 +90,7 @@ def test_weights_may_be_a_column_or_an_array_in_the_order_of_x():
     assert_close(jaxra.analyze(x, y, "rda", sample_weight="effort").eigenvalues, expected)
     result = jaxra.analyze(x.drop(columns="effort"), y, "rda", sample_weight=WEIGHTS[::-1])
     assert_close(result.eigenvalues, expected)
-    assert f"weighted ({(WEIGHTS == 0).sum()} left out)" in result.summary().facts["Samples"]
+    assert f"independent ({(WEIGHTS == 0).sum()} left out)" in result.summary().facts["Samples"]
 
 
 @pytest.mark.parametrize("power", [0, -0.5])

@@ -173,7 +173,11 @@ def summarize(
     z = (z + (z**3 + z) / (4 * (blocks - 1))).astype(scores.dtype)
     # So do heavy tails, whose largest values a sample tends to lack.
     kurtosis = (scores**4).mean(0) * reciprocal((scores**2).mean(0) ** 2)
-    kurtosis = ops.cummax(ops.stop_gradient(kurtosis).clip(3))
+    kurtosis = ops.stop_gradient(kurtosis).clip(3)
+    # Coefficients follow each component as far as it explains y, so late ones' tails hardly count.
+    gains = ops.stop_gradient(xp.diff(fit.explained_y, prepend=0))
+    overall = (kurtosis @ gains * reciprocal(gains.sum())).clip(3)
+    overall_z, kurtosis = z * xp.sqrt(overall / 3), ops.cummax(kurtosis)
     z, trusted = z * xp.sqrt(kurtosis / 3), trust.patterns & (kurtosis <= MOST_KURTOSIS)
     congruence = sums.congruence / total
 
@@ -189,8 +193,12 @@ def summarize(
 
     def coefficients(shifts: Array) -> Estimate:
         value, (bias, error) = fit.coefficients, moments(shifts)
-        reach = root(error**2 + bias**2) * z[-1]
-        return Estimate(value, error, *_only(trusted[-1], value - reach, value + reach))
+        reach = root(error**2 + bias**2) * overall_z
+        return Estimate(
+            value,
+            error,
+            *_only(trust.patterns & (overall <= MOST_KURTOSIS), value - reach, value + reach),
+        )
 
     bias, error = moments(sums.explained_y)
     centre = _stretched(fit.explained_y) - bias

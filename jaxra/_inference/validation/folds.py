@@ -92,8 +92,8 @@ def inner_splits(splits: Sequence[Split]) -> dict[int, list[Split]]:
             nested[number] = usable
     if not nested:
         raise ValueError(
-            "Tuning again without each fold, as nested=True does, needs other folds within its "
-            "training rows. Use 3 or more."
+            "A nested choice needs other folds within each fold's training rows. Use 3 folds or "
+            "more, which takes as many groups."
         )
     return nested
 

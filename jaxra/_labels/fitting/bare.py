@@ -61,7 +61,7 @@ class BareStudy(Study):
         return self.digest.held_out
 
     def _refuse(self, alphas: Any = None) -> NoReturn:
-        self.data.require_samples("This")
+        self.data.require_samples("That call")
         raise AssertionError
 
     baseline = described_folds = require_alpha = _refuse

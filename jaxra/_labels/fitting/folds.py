@@ -9,6 +9,7 @@ import numpy as np
 from jaxra._core import checks
 from jaxra._core.observations import Observations
 from jaxra._engine import host_entry
+from jaxra._extras import pd
 from jaxra._inference.dependence import Dependence, group_means, numbered, standardized
 from jaxra._inference.validation.folds import Folds, Split, splits_of_units
 from jaxra._labels.reading.data import Data
@@ -20,7 +21,8 @@ FEW = 50  # rows or groups, which are left out one at a time
 def count_of(folds: Any) -> int:
     if folds is not None and not (isinstance(folds, int | np.integer) and folds > 1):
         raise ValueError(
-            "folds must be a number from 2 or, in time, a splitter. For your own, pass groups=."
+            "folds must be a number from 2 or, in time, a splitter. For your own, pass groups=. "
+            "To leave one out, pass the number of samples."
         )
     return USUAL if folds is None else int(folds)
 
@@ -31,19 +33,49 @@ def splits(
 ) -> list[Split]:
     """A method that `is_costly` is not fitted again for each of a few rows."""
     groups, gap = data.groups, checks.count("gap", gap, least=0)
-    if hasattr(folds, "split"):
-        return Folds.checked(Observations.checked(*data.blocks), folds, gap, groups, shuffle).splits
+    labels = None if data.classes is None else data.responses.values.argmax(1)
+    if hasattr(folds, "split") and not isinstance(folds, str):
+        observations = Observations.checked(data.x, data.y if labels is None else labels, None)
+        return Folds.checked(observations, folds, gap, groups, shuffle).splits
     if groups is not None and (gap or dependence.time is not None):
         count = min(USUAL, groups.max() + 1) if folds is None else count_of(folds)
         return Folds.checked(Observations.checked(*data.blocks), count, gap, groups, shuffle).splits
     if gap or dependence.time is not None:
         time = np.arange(data.n_samples) if dependence.time is None else dependence.time
         count = min(USUAL, time.max() + 1) if folds is None else count_of(folds)
-        return splits_of_units(count, time, gap, shuffle)
+        found = splits_of_units(count, time, gap, shuffle)
+        if labels is None or gap or dependence.member is not None or _keep_classes(found, labels):
+            return found
+        # The classes come one after another, so each is cut into runs of its own.
+        return splits_of_units(count, _runs_by_class(count, labels, time), 0, None)
     units = by_content([block.values for block in data.blocks if block is not None], groups)
     count = min(USUAL, units.max() + 1) if is_costly or units.max() >= FEW else units.max() + 1
     count = count if folds is None else count_of(folds)
+    if labels is not None and shuffle is None and count <= units.max():
+        return splits_of_units(count, _dealt_by_class(count, labels, units), 0, None)
     return splits_of_units(count, units, 0, True if shuffle is None else shuffle)
+
+
+def _keep_classes(found: list[Split], labels: np.ndarray) -> bool:
+    """Whether every fold trains on at least half of each."""
+    sizes = np.bincount(labels)
+    return all(
+        (2 * np.bincount(labels[train], minlength=len(sizes)) >= sizes).all() for train, _ in found
+    )
+
+
+def _runs_by_class(count: int, labels: np.ndarray, time: np.ndarray) -> np.ndarray:
+    places = pd.Series(time).groupby(labels).rank(method="first").to_numpy(int) - 1
+    return numbered(places * count // np.bincount(labels)[labels])
+
+
+def _dealt_by_class(count: int, labels: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Each row's fold. The units of one class after another are dealt in turn, in random order."""
+    _, first = np.unique(units, return_index=True)
+    # A class's place is that of its first unit, so that its name has no say.
+    own = pd.factorize(labels[first])[0]
+    order = np.lexsort((np.random.default_rng(0).permutation(len(first)), own))
+    return (np.argsort(order) % count)[units]
 
 
 def by_content(tables: list[np.ndarray], groups: np.ndarray | None = None) -> np.ndarray:

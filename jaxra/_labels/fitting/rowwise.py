@@ -81,7 +81,7 @@ class RowStudy(Study):
             if offer == most or errors.sum(0).argmin() < offer - 2:
                 break
             offer = min(most, 2 * offer)
-        count, _ = one_standard_error(errors, self.fold_sizes)
+        count = one_standard_error(errors, self.fold_sizes)
         return self.on(self.splits, model=self.model.keeping(count), offered_components=offer)
 
     @property
@@ -134,7 +134,7 @@ class RowStudy(Study):
         inner = self.searched.on([split for own in nested.values() for split in own])
         ends = np.cumsum([len(own) for own in nested.values()])[:-1]
         parts = np.split(inner.fold_errors()[..., 0], ends), np.split(inner.fold_sizes, ends)
-        counts = [one_standard_error(*each)[0] for each in zip(*parts, strict=True)]
+        counts = [one_standard_error(*each) for each in zip(*parts, strict=True)]
         return Trial(self.searched.on([self.splits[k] for k in nested]), np.array(counts))
 
     def _reselected(self) -> Iterator[RowStudy]:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxra._core.tables import TIME_NAME
 from jaxra._extras import pd
 from jaxra._inference import serial
-from jaxra._inference.dependence import Dependence, numbered
+from jaxra._inference.dependence import Dependence, numbered, share_within
 from jaxra._inference.serial import shared_lines
 from jaxra._labels.names import plain
 from jaxra._labels.reading import steps, times
@@ -18,6 +18,8 @@ from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.rows import in_order
 
 SPATIAL = re.compile(r"\b(MEM|PCNM)\d+$")
+FEWEST_SPECIMENS, MOST_REPEATS = 8, 12
+ALIKE = 0.25  # of the variance that x would have within groups of unrelated rows
 SHORT = 36  # times. From here each harmonic needs 6 of them, and before that 12.
 MOST_ROWS, RUN, MOST_COLUMNS = 5000, 50, 256  # that are looked at for serial dependence
 
@@ -61,6 +63,34 @@ def describe(data: Data, members: np.ndarray | None = None) -> Dependence:
 def are_serial(data: Data) -> bool:
     """Whether the values show a series where the labels do not."""
     return next(_serial_orders(data), None) is not None
+
+
+def is_inferred_series(data: Data) -> bool:
+    return data.are_times and not times.are_times(data.x.labels) and are_serial(data)
+
+
+def replicates(data: Data) -> np.ndarray | None:
+    """Groups, if the rows come a few at a time with the same y and nearly the same x.
+
+    They are repeated measurements of one specimen, which would predict each other.
+    """
+    if (
+        data.y is None
+        or data.fold_scatters
+        or not 2 * FEWEST_SPECIMENS <= data.n_samples <= MOST_ROWS
+    ):
+        return None
+    y = data.y.values.real
+    if 3 * len(np.unique(y[:, 0])) > 2 * len(y):
+        return None
+    groups = numbered(y[:, :MOST_COLUMNS])
+    sizes = np.bincount(groups)
+    if len(sizes) < FEWEST_SPECIMENS or sizes.max() > MOST_REPEATS or 3 * len(sizes) > 2 * len(y):
+        return None
+    within = share_within(data.x.values[:, :: 1 + data.x.width // MOST_COLUMNS], groups)
+    by_chance = (len(y) - len(sizes)) / (len(y) - 1)
+    is_alike = np.isfinite(within).any() and np.nanmean(within) < ALIKE * by_chance
+    return groups if is_alike else None
 
 
 def unordered_text(data: Data) -> str | None:

@@ -78,7 +78,7 @@ class Study(abc.ABC):
     def require_components(self, user: str) -> None:
         if not self.model.n_components:
             raise ValueError(
-                f"{user} needs components, but none predicted better than y's mean. To look at "
+                f"{user} needs components, but none was clearly better than y's mean. To look at "
                 "some regardless, pass a number as n_components."
             )
 

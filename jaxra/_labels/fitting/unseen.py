@@ -125,7 +125,7 @@ class Unseen:
     def _limits(self, squares: np.ndarray, rows: np.ndarray) -> np.ndarray:
         data = self.study.data
         units = np.unique(rows if data.groups is None else data.groups[rows])
-        return conformal_limits(squares, data.counts[rows], len(units))
+        return conformal_limits(squares, len(units))
 
 
 def inflation(t2: np.ndarray, samples: int) -> np.ndarray:

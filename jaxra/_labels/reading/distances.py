@@ -14,7 +14,7 @@ from jaxra._labels.reading.abundances import require_abundances, require_occupie
 from jaxra._labels.reading.columns import as_numbers
 from jaxra._labels.reading.table import Table
 from jaxra._linalg import tolerances
-from jaxra._methods.coordinates import Embedding
+from jaxra._methods.coordinates import Embedding, are_distances
 
 OF_PRESENCE = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 OF_VALUES = (
@@ -38,8 +38,6 @@ class Dissimilarities:
         from scipy.spatial import distance  # It is slow to import.
 
         values, user = y.values, f"distance={name!r}"
-        if values.shape[1] == len(values) and not (values.diagonal().any() or _skew(values).any()):
-            raise ValueError(f'y looks like distances already. Pass distance="{PRECOMPUTED}".')
         if name in (*OF_PRESENCE, "braycurtis", "jensenshannon") or np.iscomplexobj(values):
             require_abundances(user, values, "y", y.layout, y.labels)
         with np.errstate(all="ignore"):
@@ -74,10 +72,8 @@ def square_table(value: Any, dates: bool) -> tuple[np.ndarray, Table]:
             "DataFrame with the samples' labels on its rows and its columns."
         )
     table = Table.checked("distance", value, dates)
-    # A file's header is read as text, even if its first column is read as numbers or dates.
-    columns = {plain(name): k for k, name in enumerate(table.frame.columns)}
     rows = value.index if len(value) == len(table.labels) else table.labels
-    order = [columns.get(plain(k), columns.get(quoted(k), -1)) for k in rows]
+    order = _places(rows, table.frame.columns)
     if sorted(order) != list(range(table.frame.shape[1])):
         raise ValueError(
             f"distance needs the same labels on its rows and its columns, but has {some(rows)} "
@@ -91,7 +87,7 @@ def square_table(value: Any, dates: bool) -> tuple[np.ndarray, Table]:
         ("is missing", np.isnan(values)),
         ("is negative", values < -is_rounding),
         ("is not zero, as a similarity would not be,", np.diag(values.diagonal() > is_rounding)),
-        ("is not symmetric", _skew(values) > is_rounding),
+        ("is not symmetric", abs(values - values.T) > is_rounding),
     ]:
         if places.any():
             first, second = map(quoted, rows[np.argwhere(places)[0]])
@@ -100,5 +96,19 @@ def square_table(value: Any, dates: bool) -> tuple[np.ndarray, Table]:
     return (values + values.T) / 2, Table("distance", places, False)
 
 
-def _skew(values: np.ndarray) -> np.ndarray:
-    return abs(values - values.T)
+def require_no_distances(y: Any) -> None:
+    is_square = isinstance(y, pd.DataFrame) and len(y) == y.shape[1]
+    if is_square and min(order := _places(y.index, y.columns)) >= 0:
+        table = y.iloc[:, order].select_dtypes("number")
+        if are_distances(table.to_numpy(na_value=np.nan)):
+            raise ValueError(f'y looks like distances already. Pass distance="{PRECOMPUTED}".')
+
+
+def _places(rows: pd.Index, columns: pd.Index) -> list[int]:
+    """Of the rows' labels in a header, which is read as text even if they are numbers or dates."""
+    if rows.dtype.kind in "iuf":
+        columns = pd.to_numeric(columns.to_flat_index(), errors="coerce")
+    places: dict[Any, int] = {}
+    for spelled in (plain, str):  # An exact spelling goes before a near one.
+        places |= {spelled(name): k for k, name in enumerate(columns)}
+    return [places.get(str(k), places.get(plain(k), places.get(quoted(k), -1))) for k in rows]

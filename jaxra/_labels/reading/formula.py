@@ -11,9 +11,10 @@ Term = tuple[Hashable, ...]
 
 MOST_CROSSED = 5000  # Twelve terms give 4,083.
 TOKEN = re.compile(r"\s*(?:`(?P<exact>(?:[^`]|``)+)`\s*|(?P<bare>[^+:*]*))(?P<sign>[+:*]|\Z)")
+ONLY_NAMES = "A formula has only column names, +, : and *."
 GRAMMAR = (
-    "A formula has only column names, +, : and *. Put a name that holds one of those signs in "
-    "backticks, and pass conditions as given=."
+    f"{ONLY_NAMES} Put a name that holds one of those signs in backticks, and pass conditions as "
+    "given=."
 )
 
 
@@ -64,5 +65,7 @@ def _column(name: str, columns: Sequence[Hashable], argument: str, formula: str)
     for spelled in (str, lambda column: str(column).strip()):
         if len(found := [column for column in columns if spelled(column) == name]) == 1:
             return found[0]
-    remedy = formula_remedy(name, formula) or f"{suggestion(name, columns)} {GRAMMAR}"
+    remedy = f"{suggestion(name, columns)} {GRAMMAR}"
+    if habit := formula_remedy(name, formula):
+        remedy = f"{ONLY_NAMES} {habit}"
     raise ValueError(f"{where} has {quoted(name)}, which is not a column of x. {remedy}")

@@ -19,7 +19,7 @@ from jaxra._engine import host_entry
 from jaxra._engine.trees import pairwise
 from jaxra._extras import pd
 from jaxra._labels.names import are_names, some
-from jaxra._labels.reading import conventions, distances
+from jaxra._labels.reading import conventions, distances, habits
 from jaxra._labels.reading import weights as weighting
 from jaxra._labels.reading.abundances import PROFILES, THEN, TRANSFORMS, transformed
 from jaxra._labels.reading.columns import as_numbers
@@ -61,7 +61,7 @@ def read(
     streamed_folds: int | None,
 ) -> Data:
     """`streamed_folds` is None if the analysis needs the samples themselves."""
-    checks.option("transform", transform, (None, *TRANSFORMS))
+    habits.require_known("transform", transform, (None, *TRANSFORMS))
     checks.option("times", times, (None, True, False))
     checks.option("rows", rows, ("same", "common"))
     checks.option("missing", missing, ("raise", "drop"))
@@ -72,12 +72,15 @@ def read(
     if lag and y is None:
         raise ValueError("lag makes x lead y, but y is None. Pass y, which may be x again.")
 
+    distances.require_no_distances(y)
+    if hasattr(y, "coords") and getattr(y, "ndim", 0) == 1 and y.dtype.kind in "OSU":
+        y = y.to_series()  # of classes
     roles = {"groups": groups, "sample_weight": sample_weight}
     sources, matrix = _sources(x, y, given, roles, formula, dim, times is not False), None
     if isinstance(distance, str):
-        distances.require_name(distance)
         if y is None:
             raise ValueError(f"distance={distance!r} is between y's rows, but y is None. Pass y.")
+        distances.require_name(distance)
     elif distance is not None:
         if lag or (transform and y is None):
             raise ValueError("lag and transform do not apply to a table of distances.")

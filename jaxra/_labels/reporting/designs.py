@@ -47,10 +47,13 @@ class PermutationDesign:
         return dataclasses.replace(self, strata=groups, manner=f" within {groups.max() + 1} strata")
 
     def between(self, groups: np.ndarray) -> PermutationDesign:
-        """Moving whole groups is moving their means, whatever their sizes."""
+        """Moving whole groups is moving their means, whatever their sizes.
+
+        The means are unweighted, so that what is balanced within the groups stays constant.
+        """
         weights = self.sample_weight
         x, y, given = (
-            block and _derived(block, group_means(block.values, groups, weights))
+            block and _derived(block, group_means(block.values, groups))
             for block in self.tables.values()
         )
         manner = f" of {groups.max() + 1} groups' means"

@@ -19,7 +19,7 @@ from jaxra._labels.names import quoted, suggestion
 from jaxra._labels.reading.formula import terms_of
 from jaxra._labels.reporting.inertia import dilution
 from jaxra._labels.reporting.report import Report
-from jaxra._labels.reporting.significance import Significance, test_variables
+from jaxra._labels.reporting.significance import Significance, series_note, test_variables
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +50,11 @@ class Fractions(Report):
 
         A shared fraction is a difference of shares, and has no test.
         """
+        if self._study.selector is not None:
+            raise ValueError(
+                "y chose these terms, so tests of their fractions would be too kind. Partition the "
+                "fit that has all the candidates, and test that."
+            )
         options = {"key": checks.seeded(key), "n_permutations": n_permutations}
         every, none = tuple(range(len(self.names))), np.zeros_like(self._masks[0])
         tests: dict[str, Any] = {"all": (self.adjusted_r_squared[every], self._masks.any(0), none)}
@@ -63,7 +68,9 @@ class Fractions(Report):
         table.insert(0, "adjusted_r_squared", [share for share, *_ in tests.values()])
         scheme = "shift" if self._study.data.are_times else "free"
         title = f"F, against {outcomes[0].against}"
-        return Significance(title, {}, table, table["statistic"], table["p_value"], scheme)
+        return Significance(
+            title, series_note(self._study), table, table["statistic"], table["p_value"], scheme
+        )
 
 
 def fractions(study: Study, sets: Mapping[Hashable, Any]) -> Fractions:

@@ -114,6 +114,10 @@ def bootstrap(
             "for nearly perfect fits, or for skewed or heavy-tailed latent variables. They would "
             "not cover the share"
         )
+    if is_enough and result.coefficients and np.isnan(result.coefficients.lower).any():
+        facts["No limits for coefficients"] = (
+            "a nearly perfect fit, or heavy tails, would defeat them"
+        )
     x_patterns, y_patterns, explained_y = map(with_labels, names)
     return Intervals(
         f"{100 * options['confidence']:g} % intervals, from {options['n_resamples']} resamples",

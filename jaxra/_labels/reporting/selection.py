@@ -17,7 +17,7 @@ from jaxra._labels.fitting.study import Study
 from jaxra._labels.names import quoted
 from jaxra._labels.reporting.inertia import dilution
 from jaxra._labels.reporting.report import Report
-from jaxra._labels.reporting.significance import test_variables
+from jaxra._labels.reporting.significance import series_note, test_variables
 
 STOPS = {
     "everything": "the terms together are not significant, so none is selected",
@@ -25,6 +25,7 @@ STOPS = {
     "no gain": "{term} would not raise the adjusted R²",
     "bound": "{term} would take the adjusted R² to {adjusted:.4f}, past that of all the terms. "
     "bounded=False lifts that rule",
+    "untestable": "{term} cannot be tested on samples like these",
     "insignificant": "{term} has p = {p:.3g}",
 }
 
@@ -124,6 +125,11 @@ def select(rule: ForwardRule, analysis: Callable[[Study], Any]) -> Selection:
         "Stopped": STOPS[path.stop].format(**details, p=last.p_value),
         "p-values": "report that of all the terms. A step's ignores that its term was the best",
     }
+    facts |= series_note(study)
+    if study.data.are_times or study.data.groups is not None:
+        facts["Tests"] = (
+            "as in test(), so each p allows for the groups or times, and its F does not"
+        )
     chosen = dataclasses.replace(study.with_predictors(_kept(study, path.steps)), selector=rule)
     title = f"Forward selection of {len(terms)} of {len(names)} terms, at p ≤ {rule.level:g}"
     return Selection(title, facts, table, terms, analysis(chosen) if terms else None)

@@ -91,7 +91,7 @@ def test(
     named = None if strata is None else data.groups_of("strata", strata)[0]
     terms = data.x.layout.terms if model.kind.needs_y else pd.Index(["x"] * design.x.width)
     outcome, facts, used = _in_strata(study, design, terms, named, by, run)
-    table, facts = outcome.table, note | facts
+    table, facts = outcome.table, note | series_note(study) | facts
     if outcome.least > 0.05:
         facts["Caution"] = f"so few rearrangements cannot give a p below {outcome.least:.2g}"
     if by == "margin":
@@ -117,6 +117,12 @@ def test_variables(
         return of_variance(study, None, design, "model", options)
 
     return _in_strata(study, design, design.x.layout.terms, None, "model", run)[0]
+
+
+def series_note(study: Study) -> dict[str, str]:
+    if not structure.is_inferred_series(study.data):
+        return {}
+    return {"Series": "Both blocks are serially dependent. For free permutations, pass times=False"}
 
 
 def _design_of(study: Study, scheme: str | None) -> PermutationDesign:
@@ -169,6 +175,9 @@ def _in_strata(
         if len(empty):
             table.loc[empty, ["statistic", "p_value"]] = np.nan
             facts["Not tested"] = f"{some(empty)}: nothing beyond trends, cycles and other terms"
+    if len(still := table.index[outcome.is_still & ~table.index.isin(fixed)] if is_series else []):
+        table.loc[still, "p_value"] = np.nan
+        facts["Cannot move"] = f"{some(still)}: it is the same however the times are rearranged"
     if len(fixed):
         assert groups is not None
         facts["Between groups"] = _add_between(table, design.between(groups), terms, fixed, by, run)

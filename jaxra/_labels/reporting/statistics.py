@@ -34,6 +34,7 @@ class Outcome(NamedTuple):
     table: pd.DataFrame  # with a row for each test
     least: float  # p-value that is possible
     residual: dict[str, Any] | None = None
+    is_still: Any = False  # For each test, whether no rearrangement changes a statistic above 0.
 
 
 def _table(result: Any, names: str, index: Any) -> pd.DataFrame:
@@ -132,8 +133,10 @@ def of_variance(
     table = _table(result, "df variance statistic p_value", index)
     if study.shift:
         _unshift(table, residual, _shift_of(study, design))
+    null, found = np.atleast_2d(result.null), np.atleast_1d(result.statistic)[:, None]
+    is_still = np.isclose(null, found, rtol=1e-6, atol=0).all(1) & (found[:, 0] > 0)
     return Outcome(
-        "F", design.words(result, options), table, 1 / (1 + result.null.shape[-1]), residual
+        "F", design.words(result, options), table, 1 / (1 + null.shape[1]), residual, is_still
     )
 
 

@@ -18,7 +18,6 @@ from jaxra._labels.fitting.bare import BareStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.fitting.unseen import Unseen
 from jaxra._labels.names import quoted, some
-from jaxra._labels.reading import times
 from jaxra._labels.reading.data import LabelledBlock
 from jaxra._labels.reporting.inertia import Inertia, adjusted_r_squared, regresses
 from jaxra._labels.reporting.report import Report
@@ -97,8 +96,9 @@ def _count(block: LabelledBlock, noun: str) -> str:
 def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     data, model = study.data, study.model
     left_out = f" ({data.left_out} left out)" * bool(data.left_out)
-    weighted = ", weighted" * (data.sample_weight is not None)
-    yield "Samples", _samples(study) + weighted + left_out
+    yield "Samples", _samples(study) + left_out
+    if data.sample_weight is not None:
+        yield "Sample weights", f"{data.sample_weight.min():.3g} to {data.sample_weight.max():.3g}"
     if data.distances is not None:
         eigenvalues = data.distances.embedding.eigenvalues
         negative = -eigenvalues.clip(max=0).sum() / (eigenvalues.sum() or 1)
@@ -138,7 +138,7 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     axes = min(high, model.y_rank or data.n_dimensions)
     if study.offered_components:
         rule = f"of up to {study.offered_components}, by the one-standard-error rule"
-        note = ". None predicts better than y's mean" * (not model.n_components)
+        note = ". None is clearly better than y's mean" * (not model.n_components)
         yield "Components", f"{model.n_components} {rule}{note}"
     elif model.alpha == 0 and model.n_components < axes:
         yield "Components", f"{model.n_components} of up to {axes}"
@@ -151,7 +151,8 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
             yield f"Constant in {name}", constant
     # In a wide table, nearly every column is a combination of the others.
     is_tall = data.x.width + (given.width if given else 0) < len(data.order) - 1
-    if is_tall and (low < data.x.width) and (aliased := data.aliased()):
+    is_closed = model.kind.of_profiles and data.y is None  # Shares always add up to 1.
+    if is_tall and not is_closed and (low < data.x.width) and (aliased := data.aliased()):
         yield "Aliased", some(aliased)
     if regresses(study) and study.estimator is None:
         yield from _regression(study, fit, int(high))
@@ -177,6 +178,8 @@ def _samples(study: Study) -> str:
     data, labels = study.data, study.data.x.labels
     groups = "" if data.groups is None else f"in {data.groups.max() + 1} groups"
     if not data.are_times:
+        if groups and np.array_equal(data.groups, structure.replicates(data)):  # type: ignore[arg-type]
+            groups += ", each with one y and nearly one x"
         return f"{data.n_samples} {groups or 'independent'}"
     time, member = study.dependence.time, study.dependence.member
     assert time is not None
@@ -185,10 +188,9 @@ def _samples(study: Study) -> str:
         found = f"{data.n_samples} times, {span}" + f", {groups}" * bool(groups)
     else:
         found = f"{data.n_samples}, from {member.max() + 1} series at {time.max() + 1} times"
-    if not times.are_times(labels) and structure.are_serial(data):
-        return (
-            f"{found}. Both blocks are serially dependent; if they are no series, pass times=False"
-        )
+    if structure.is_inferred_series(data):
+        remedy = "if they are no series, pass times=False, and any replicates as groups="
+        return f"{found}. Both blocks are serially dependent; {remedy}"
     return found
 
 

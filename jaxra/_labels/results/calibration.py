@@ -154,12 +154,9 @@ class CalibrationResults(LabelledFit):
         )
         t2, q = self._bilinear.distances(inputs.x, inputs.given)
         if x is None:
-            table = np.column_stack(
-                [
-                    limits.hotelling_limits(int(self.fit.rank), len(t2)),
-                    limits.box_limits(q[:, None], self._study.data.counts),
-                ]
-            )
+            table = limits.box_limits(np.column_stack([t2, q]))
+            if self._study.data.sample_weight is None:
+                table[:, 0] = limits.hotelling_limits(int(self.fit.rank), len(t2))
         else:
             table = self._figure("distance_limits", "outliers")
         t2_limit, q_limit = limits.limit_at(table, confidence)
@@ -171,13 +168,9 @@ class CalibrationResults(LabelledFit):
     def _bilinear(self) -> Bilinear:
         return Bilinear.of(self.fit)
 
-    @functools.cached_property
-    def _folds(self) -> Unseen:
-        return Unseen(self._study)  # type: ignore[arg-type]
-
     def _unseen(self, user: str) -> Unseen:
-        Unseen.of(self._study, user)
-        return self._folds
+        """Kept, since it keeps what it works out."""
+        return vars(self).setdefault("_folds", Unseen.of(self._study, user))
 
     def _figure(self, name: str, user: str) -> np.ndarray:
         """One of those that a file keeps in place of the samples."""

@@ -14,7 +14,7 @@ from jaxra._core.observations import Observations
 from jaxra._extras import pd
 from jaxra._inference.regression import inflation_of
 from jaxra._labels.reporting import fractions, ordination, selection
-from jaxra._labels.reporting.inertia import Inertia
+from jaxra._labels.reporting.inertia import Inertia, adjusted_r_squared
 from jaxra._labels.results.fields import LabelledFit
 
 
@@ -27,6 +27,11 @@ class EcologyResults(LabelledFit):
         """
         self._require_real("inertia")
         return pd.Series(Inertia.of(self._study, self.fit)._asdict(), name="inertia")
+
+    @property
+    def adjusted_r_squared(self) -> float:
+        """R² with all of x, less what chance would explain if the samples are independent."""
+        return adjusted_r_squared(selection.require_terms(self._study, "adjusted_r_squared"))
 
     @property
     def explained_by_response(self) -> Any:

@@ -182,6 +182,9 @@ CHECKSUMS = {
     "format_2_spectra": "25e46e9810510f7e4074d5c8",
     "format_2_tables": "7cee9e420fc79fc15460581a",
     "format_2_tallies": "149df577afd7d4eded0ae872",
+    "format_3_bare": "d10ec20bdf6ebd441d4e4c2b",
+    "format_3_calibrated": "5ce41c0a4eeb6796c7ff0f4f",
+    "format_3_selected": "e2f10aca0e1fdd4e7701334f",
 }
 
 

@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 from bench import (
     chunks,
+    climate,
     csd,
     first,
     permutation,
@@ -50,6 +51,10 @@ CASES: dict[str, tuple[Callable[..., Case], str]] = {
     "selection": (selection.case, "samples"),
     "selection-small": (functools.partial(selection.case, 70, 21, 35), ""),
     "selection-tiny": (functools.partial(selection.case, 20, 6, 30), ""),
+    "hindcast": (climate.hindcast_case, "years"),
+    "hindcast-small": (functools.partial(climate.hindcast_case, years=30, degrees=10), ""),
+    "global-mca": (climate.mca_case, ""),
+    "global-hindcast": (climate.global_case, ""),
     "validation": (validation.case, "alphas repeats"),
     "sparse-pca": (sparse_pca.case, "repeats"),
     "csd": (csd.case, "channels samples"),

@@ -33,15 +33,20 @@ from jaxra._inference.validation.tuning import Tuned, tune_alpha
 from jaxra._labels.analysis import Analysis, load
 from jaxra._labels.analyze import analyze
 from jaxra._labels.reporting.fractions import Fractions
+from jaxra._labels.reporting.hindcast import Forecasts, Hindcast
 from jaxra._labels.reporting.intervals import Intervals
+from jaxra._labels.reporting.maps import CorrelationMap, CorrelationMaps
 from jaxra._labels.reporting.ordination import Ordination
 from jaxra._labels.reporting.selection import Selection
 from jaxra._labels.reporting.significance import Significance
 from jaxra._labels.reporting.summary import Summary
 from jaxra._labels.results.calibration import PredictionInterval
+from jaxra._labels.results.climate import BandMaps
+from jaxra._labels.series import anomalies, embed, hilbert
 from jaxra._labels.variation import partition_variation
 from jaxra._methods.cca import cca
 from jaxra._methods.continuum import crpls, pls, rda, regression
+from jaxra._methods.covariances import rotated_mca
 from jaxra._methods.gls.correlation import AR1, Exponential
 from jaxra._methods.gls.fitting import GLSFit, gls
 from jaxra._methods.neural.rda import History, neural_rda
@@ -75,15 +80,20 @@ __all__ = [
     "AR1",
     "Analysis",
     "Band",
+    "BandMaps",
     "Bootstrap",
     "Coherence",
     "ConvergenceWarning",
+    "CorrelationMap",
+    "CorrelationMaps",
     "Estimate",
     "Exponential",
     "Fit",
+    "Forecasts",
     "Fractions",
     "FrequencyTest",
     "GLSFit",
+    "Hindcast",
     "History",
     "Intervals",
     "LagFilter",
@@ -108,6 +118,7 @@ __all__ = [
     "adjusted_r_squared",
     "align",
     "analyze",
+    "anomalies",
     "band_summary",
     "bases",
     "bootstrap",
@@ -120,10 +131,12 @@ __all__ = [
     "crpls",
     "dpss",
     "durbin_watson",
+    "embed",
     "frequency_test",
     "gls",
     "held_out_share",
     "hellinger",
+    "hilbert",
     "lag_filter",
     "ljung_box",
     "load",
@@ -139,6 +152,7 @@ __all__ = [
     "rda",
     "redundancy_index",
     "regression",
+    "rotated_mca",
     "sparse_pca",
     "sparse_pca_path",
     "sweep",

@@ -88,7 +88,11 @@ class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, 
     def _keep(self, fit: Fit, signs: np.ndarray) -> None:
         self.fit_, self._signs, self._n_features_out = fit, signs[None, :], len(signs)
         self.eigenvalues_, self.explained_x_ = fit.eigenvalues, fit.explained_x
-        self.x_patterns_ = fit.x_patterns * self._signs
+
+    @property
+    def x_patterns_(self) -> Any:
+        """Each feature's covariance with each latent variable."""
+        return self.fit_.x_patterns * self._signs
 
 
 class _TwoBlocks(_Transformer):
@@ -101,7 +105,6 @@ class _TwoBlocks(_Transformer):
         factors = model.factors(deflates=variant != "svd")
         signs = self._signs_for(factors.weights)
         self._keep(fit, signs)
-        self.y_patterns_ = fit.y_patterns * self._signs
         self.explained_y_, self.correlations_ = fit.explained_y, fit.correlations
 
         factors = bilinear.Factors._make(
@@ -156,6 +159,11 @@ class _TwoBlocks(_Transformer):
     def _predicted(self, X: ArrayLike, n_components: int | None) -> np.ndarray:
         table = self._read(X)
         return _predict(self.fit_, table, n_components=n_components)
+
+    @property
+    def y_patterns_(self) -> Any:
+        """Each response's covariance with each latent variable of X."""
+        return self.fit_.y_patterns * self._signs
 
     @property
     def coef_(self) -> np.ndarray:

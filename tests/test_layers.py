@@ -10,14 +10,14 @@ import jaxra
 
 PACKAGE = Path(jaxra.__file__).parent
 LAYERS = [
-    {"_engine"},
+    {"_engine", "_extras"},
     {"_linalg"},
     {"_core"},
     {"_sources"},
     {"_methods"},
     {"_batching"},
     {"_inference"},
-    {"_labels", "_extras", "bases", "plot", "sklearn"},
+    {"_labels", "bases", "plot", "sklearn"},
     {"__init__"},
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names}

@@ -12,10 +12,12 @@ from jaxra._batching import stacked
 from jaxra._batching.chunks import Chunks
 from jaxra._batching.tiling import Tiling, checked_alphas, working_bytes
 from jaxra._core import checks
+from jaxra._core.axes import BatchAxes
 from jaxra._core.moments import Moments, compacted, responses
 from jaxra._engine import compiled_if, entry, memory, ops, program, xp
 from jaxra._engine.devices import Task
 from jaxra._engine.trees import Shape, is_transformed, record
+from jaxra._extras import xr
 from jaxra._methods.problem import Problem, require_range
 from jaxra._methods.ridge import penalty_root
 from jaxra._methods.solver import Solver, Variant
@@ -49,6 +51,33 @@ class Sweep:
     stability_ratio: Array
     alphas: Array
     frequencies: Array | None
+    axes: BatchAxes | None = None
+
+    def to_xarray(self) -> Any:
+        """A Dataset along "frequency", "alpha", "component" and the parameters' own dimensions.
+
+        Batch axes that have no names are "batch_0" and so on.
+        """
+        *batch, _, count = self.eigenvalues.shape
+        dims: list[Any] = [f"batch_{k}" for k in range(len(batch))]
+        coords: dict[Any, Any] = {
+            "alpha": np.asarray(self.alphas),
+            "component": np.arange(1, count + 1),
+        }
+        if self.frequencies is not None and batch:
+            frequencies = np.broadcast_to(self.frequencies, batch).reshape(-1, batch[-1])
+            if (frequencies == frequencies[0]).all():
+                dims[-1], coords["frequency"] = "frequency", frequencies[0]
+        if (axes := self.axes) and [*map(len, axes.labels)] == batch[: len(axes.names)]:
+            if taken := [name for name in axes.names if name in coords]:
+                raise ValueError(
+                    f"A parameter has the dimension {taken[0]!r}, as results do. Rename it."
+                )
+            dims[: len(axes.names)] = axes.names
+            coords |= dict(zip(axes.names, map(list, axes.labels), strict=True))
+        fields = {name: np.array(getattr(self, name)) for name in _FIELDS + _SCALAR_FIELDS}
+        dims = [*dims, "alpha", "component"]
+        return xr.Dataset({name: (dims[: a.ndim], a) for name, a in fields.items()}, coords)
 
 
 @entry
@@ -85,6 +114,7 @@ def sweep(
     batch = checks.common_batch(
         {"moments": moments.batch_shape, "penalty": () if metric is None else metric.shape[:-2]}
     )
+    axes = moments.axes if batch == moments.batch_shape else None
     fields = _swept(solver, compacted(moments), metric, alphas, batch, chunk_size, progress)
     if batch:
         fields = {name: value.reshape(batch + value.shape[1:]) for name, value in fields.items()}
@@ -93,7 +123,7 @@ def sweep(
         (alphas > 0) | (moments.estimation is None), fields["rank"].shape
     )
     require_range(failed.any(-1), moments.x, responses(moments, "sweep"))
-    return Sweep(**fields, alphas=xp.asarray(alphas), frequencies=moments.frequencies)
+    return Sweep(**fields, alphas=xp.asarray(alphas), frequencies=moments.frequencies, axes=axes)
 
 
 def _is_large(

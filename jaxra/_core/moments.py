@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
+from jaxra._core.axes import BatchAxes
 from jaxra._core.block import Block, stack
 from jaxra._core.covariance import blocks_from_covariance
 from jaxra._core.estimation import Estimation
@@ -39,6 +40,7 @@ class Moments(Deferring):
     frequencies: Array | None = None
     estimation: Estimation | None = None
     fs: Array | None = None  # of a model's spectrum, for each batch element
+    axes: BatchAxes | None = None  # of a model's parameters, if they had labels
 
     @classmethod
     @entry

@@ -17,13 +17,13 @@ from jaxra._extras import pd
 from jaxra._inference.validation.search import coarse_alphas
 from jaxra._labels.fitting.bare import FIGURES, BareStudy, Digest
 from jaxra._labels.reporting import intervals, prediction, significance, summary
-from jaxra._labels.results.calibration import CalibrationResults
+from jaxra._labels.results.climate import ClimateResults
 from jaxra._labels.results.ecology import EcologyResults
 from jaxra._labels.storing import storage
 from jaxra._labels.storing.document import Parts
 
 
-class Analysis(EcologyResults, CalibrationResults):
+class Analysis(EcologyResults, ClimateResults):
     """A `Fit`'s fields with the input's labels: pandas for a table, and xarray for a field.
 
     Components count from 1. By frequency, every field has a first axis of frequencies.
@@ -36,7 +36,8 @@ class Analysis(EcologyResults, CalibrationResults):
         Unit vectors among the variables as analysed, so after standardising and weighting.
     x_patterns, y_patterns
         Each variable's covariance with the unit-variance latent variable, in its own units. For a
-        table that was standardised they are correlations.
+        table that was standardised they are correlations. By frequency they are roots of a spectral
+        density; `band` gives amplitudes.
     coefficients, gain, phase
         Of y's variables and then x's, in the data's own units.
     fit
@@ -130,7 +131,8 @@ class Analysis(EcologyResults, CalibrationResults):
         key
             A JAX key, or an integer for the draws of `jax.random.key` with that seed.
         by
-            As in `permutation_test`. Between RDA and PLS, and by frequency, there is only "model".
+            As in `permutation_test`. PLS and CR-PLS have "model" and "axis", PCA with no y has
+            "axis", and by frequency there is only "model".
         scheme
             By default "free" for independent samples, "shift" for times and "phase" by frequency.
         strata
@@ -152,7 +154,7 @@ class Analysis(EcologyResults, CalibrationResults):
         block_length: int | None = None,
         **options: Any,
     ) -> intervals.Intervals:
-        """Intervals for the patterns, the coefficients and the explained share, as in `bootstrap`.
+        """Intervals for the patterns, coefficients, eigenvalues and share, as in `bootstrap`.
 
         Groups are resampled whole, and times in blocks, with all their members.
 

@@ -32,6 +32,7 @@ from jaxra._labels.reading import habits
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.distances import PRECOMPUTED
 from jaxra._labels.reading.inputs import as_profiles, read
+from jaxra._labels.reading.seasons import Calendar, checked_parts
 from jaxra._methods.catalogue import METHODS
 from jaxra._methods.pca import pca
 
@@ -49,13 +50,14 @@ def analyze(
     standardize: bool | Literal["x", "y"] = False,
     weights: Any = None,
     sample_weight: Any = None,
+    remove: Literal["season", "trend"] | Sequence[str] | None = None,
     x_rank: int | Sequence[int] | None = None,
     y_rank: int | None = None,
     lag: int = 0,
     by_frequency: bool | Literal["welch", "multitaper"] = False,
     rows: Literal["same", "common"] = "same",
-    missing: Literal["raise", "drop"] = "raise",
-    dim: Hashable | None = None,
+    missing: Literal["raise", "drop", "drop_cells"] = "raise",
+    dim: Hashable | list[Hashable] | None = None,
     times: bool | None = None,
     folds: int | Splitter | None = None,
     gap: int = 0,
@@ -72,8 +74,9 @@ def analyze(
         and boolean columns of x become contrasts. One column of text or categories as y is classes,
         as in PLS-DA. The kinds of PCA, and plain correspondence analysis, need no y.
     method, options
-        "rda", "pls", "crpls", "cca", "regression", "neural_rda", "pca", "sparse_pca" or "varimax",
-        and that function's own options. For "crpls", `alpha="cv"` tunes the relative α.
+        "rda", "pls", "crpls", "cca", "regression", "neural_rda", "pca", "sparse_pca", "varimax"
+        or "rotated_mca", and that function's own options.
+        For "crpls", `alpha="cv"` tunes the relative α.
         "correspondence" is vegan's `cca`.
     n_components
         By default 3, or as many as there can be. "cv" takes the fewest whose held-out error is
@@ -95,18 +98,24 @@ def analyze(
     sample_weight
         How many times each sample counts in the fit: a column of x, a Series, or an array in x's
         order. Folds, tests and the bootstrap still take it as one sample.
+    remove
+        "season", "trend" or a list of both, to analyse anomalies. Each fold learns its own. New
+        data get the fitted ones, and predictions have them put back.
     x_rank, y_rank
         How many principal components of each block to keep. `alpha="cv"` searches a list for x.
     lag
-        By how many steps x, and any conditions, lead y. It is not for a fit by frequency.
+        By how many steps x, and any conditions, lead y. It is not for a fit by frequency. If y
+        is another season of each year, 1 is the next.
     by_frequency
         Fit at each frequency of this estimator, whose options may follow. True is "welch".
     rows
         "common" uses the samples that all inputs have. Otherwise labels that differ are an error.
     missing
-        "drop" leaves out the samples that lack a value. Otherwise they are an error.
+        "drop" leaves out the samples that lack a value. "drop_cells" first leaves out a field's
+        cells that have gaps. Otherwise they are an error.
     dim
-        The dimension of a field's samples. By default it is the one that holds times.
+        The dimension of a field's samples. By default it is the one that holds times. A list, such
+        as ["member", "time"], is for ensembles and trials.
     times
         Whether the samples are a series, which decides the folds, the tests and the bootstrap. By
         default they are if their labels say so, or if both blocks are serially dependent.
@@ -146,6 +155,10 @@ def analyze(
     shuffle = None if shuffle is False else checks.seeded(shuffle, "shuffle")
     is_plain = estimator is None and not gap and groups is None and shuffle is None
     may_stream = is_plain and not hasattr(folds, "split") and not any(of_rows.values())
+    removed = checked_parts(remove)
+    may_stream = may_stream and not removed and missing != "drop_cells"
+    if isinstance(dim, list | tuple):
+        dim, may_stream = (dim[0], may_stream) if len(dim) == 1 else (tuple(dim), False)
     data = read(
         x,
         y,
@@ -165,6 +178,13 @@ def analyze(
     )
     if distance is not None or kind.of_profiles:
         _require_own_metric(data, standardize, y_rank)
+    if removed:
+        if distance is not None or kind.of_profiles or data.classes is not None:
+            raise ValueError(
+                "remove is for measured values, and not for classes, distances or correspondence "
+                "analysis. Pass the season or the time among the conditions, as given=."
+            )
+        data = data.less_calendar(Calendar.of(data.x.labels, removed))
     data = as_profiles(data) if kind.of_profiles else data
     if groups is None and estimator is None and not data.are_times:
         data = dataclasses.replace(data, groups=structure.replicates(data))

@@ -19,14 +19,16 @@ class Axis(NamedTuple):
     units: str | None = None
     masks: Sequence[xr.DataArray] = ()
     is_dataset: bool = False
+    unstacks: bool = False  # Whether each level of the labels becomes a dimension.
+    bands: list | None = None  # The names of frequencies that stand for bands.
 
 
 def labelled(
-    values: Any, axes: Sequence[Axis], name: str, *, as_field: bool, units: bool = False
+    values: Any, axes: Sequence[Axis], name: str, *, as_field: bool, units: bool | str = False
 ) -> Any:
     """In xarray if asked or if an axis is a grid, and else in pandas. It shares no memory.
 
-    With `units`, the values are in those of the grid's variables.
+    With `units`, the values are in those of the grid's variables. Text is written after those.
     """
     values = np.array(values)
     if not axes:
@@ -43,15 +45,24 @@ def labelled(
     return pd.DataFrame(values.reshape(len(rows), len(last)), rows, last)
 
 
-def _in_xarray(values: np.ndarray, axes: Sequence[Axis], name: str, units: bool) -> Any:
+def _in_xarray(values: np.ndarray, axes: Sequence[Axis], name: str, units: bool | str) -> Any:
     """A Dataset has a variable for each of its own, and two have one for each pair."""
     named = [axis.is_dataset for axis in axes]
     arrays = {}
     for pieces in itertools.product(*map(_pieces, axes)):
         masks, spans = zip(*pieces, strict=True)
         array = _placed(values[spans], masks).rename(name)
+        for axis in axes:
+            if axis.bands:
+                array = array.assign_coords(band=(axis.dim, axis.bands)).set_xindex("band")
+            if axis.unstacks:
+                levels = axis.labels.names
+                dims = [k for dim in array.dims for k in (levels if dim == axis.dim else [dim])]
+                array = array.unstack([axis.dim]).transpose(*dims)
         if units:
             array.attrs = {key: value for mask in masks for key, value in mask.attrs.items()}
+        if isinstance(units, str):
+            array.attrs["units"] = f"{array.attrs.get('units', 'data units')} {units}"
         names = [mask.name for mask in itertools.compress(masks, named)]
         arrays[names[0] if len(names) == 1 else "_on_".join(map(str, names))] = array
     return xr.Dataset(arrays) if any(named) else arrays.popitem()[1]

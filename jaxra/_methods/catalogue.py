@@ -8,6 +8,7 @@ from jaxra._core.moments import Moments
 from jaxra._methods.cca import cca
 from jaxra._methods.components import most_components
 from jaxra._methods.continuum import crpls, pls, rda, regression
+from jaxra._methods.covariances import rotated_mca
 from jaxra._methods.neural.rda import neural_rda
 from jaxra._methods.pca import pca
 from jaxra._methods.sparse.pca import sparse_pca
@@ -65,4 +66,8 @@ METHODS = {
     "pca": Method(pca, "PCA", "PC", **_LIKE_PCA),
     "sparse_pca": Method(sparse_pca, "Sparse PCA", "SPC", is_costly=True, **_LIKE_PCA),
     "varimax": Method(varimax, "Varimax PCA", "RPC", is_costly=True, **_LIKE_PCA),
+    # Its first components are not those of a smaller fit, so it takes no shortcut of PLS's.
+    "rotated_mca": Method(
+        rotated_mca, "Rotated MCA", "RMCA", alpha=1, is_costly=True, adapter=rotated_mca
+    ),
 }

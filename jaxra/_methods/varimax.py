@@ -58,7 +58,7 @@ def _varimax(moments: Moments, svd: TruncatedSVD, count: int, normalize: bool, l
         # A variable that the components leave out has only rounding error to normalise.
         counts = size > tolerances.IN_SPAN(size) * norm(moments.x.factor, 1)
         scale = reciprocal(size * counts) if normalize else reciprocal(size.max(keepdims=True))
-        rotation, converged = _rotation(patterns * scale[:, None], limit)
+        rotation, converged = varimax_rotation(patterns * scale[:, None], limit)
 
         explained = abs2(patterns @ rotation).sum(0)
         order = xp.argsort(-explained)
@@ -70,7 +70,7 @@ def _varimax(moments: Moments, svd: TruncatedSVD, count: int, normalize: bool, l
     return map_batch(fit, (moments, svd), [moments.batch_shape] * 2)
 
 
-def _rotation(patterns: Array, limit: Array) -> tuple[Array, Array]:
+def varimax_rotation(patterns: Array, limit: Array) -> tuple[Array, Array]:
     """Turn one pair of columns at a time to its best angle.
 
     Unlike a gradient method, this leaves the stationary point where symmetric designs start.

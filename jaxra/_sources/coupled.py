@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
+from jaxra._core.axes import crossed
 from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.trees import map_batch
 from jaxra._sources.state_space import StateSpace
@@ -37,7 +38,8 @@ def coupled_model(
     """A ring of atmosphere, y, above a ring of ocean, x. The state is [atmosphere, ocean].
 
     Five noise inputs drive all the sectors, so the covariances are very ill-conditioned. Any
-    parameter but `n_sectors` may be an array; they broadcast to a batch of models.
+    parameter but `n_sectors` may be an array; they broadcast to a batch of models. DataArrays
+    cross by the names of their dimensions, which then label a `sweep`.
 
     Parameters
     ----------
@@ -55,13 +57,7 @@ def coupled_model(
     if radiation_profile is None:
         fifteenths = 15 * np.arange(1, n + 1)
         radiation_profile = (6 * n < fifteenths) & (fifteenths <= 13 * n)
-    profile = checks.numbers("radiation_profile", radiation_profile, real=True)
-    if profile.shape[-1:] != (n,):
-        raise ValueError(
-            f"radiation_profile has shape {profile.shape}. Pass one for each of the {n} sectors."
-        )
-
-    given = {
+    given: dict[str, Any] = {
         "radiation": radiation,
         "ocean_to_atmosphere": ocean_to_atmosphere,
         "atmosphere_to_ocean": atmosphere_to_ocean,
@@ -69,13 +65,24 @@ def coupled_model(
         **_split_pair("diffusion", diffusion),
         **_split_pair("noise_std", noise_std),
     }
+    given, axes = crossed(
+        given | {"radiation_profile": radiation_profile}, {"radiation_profile": 1}
+    )
+    profile = checks.numbers("radiation_profile", given.pop("radiation_profile"), real=True)
+    if profile.shape[-1:] != (n,):
+        raise ValueError(
+            f"radiation_profile has shape {profile.shape}. Pass one for each of the {n} sectors."
+        )
+
     scalars = {name: checks.numbers(name, value, real=True) for name, value in given.items()}
     batches = {name: value.shape for name, value in scalars.items()}
     checks.common_batch(batches | {"radiation_profile": profile.shape[:-1]})
 
     transition, noise_input = _matrices(profile, *scalars.values())
     observe_y, observe_x = np.split(np.eye(2 * n), 2)
-    return StateSpace(transition, noise_input, observe_x, observe_y, dtype=dtype)
+    model = StateSpace(transition, noise_input, observe_x, observe_y, dtype=dtype)
+    vars(model)["axes"] = axes
+    return model
 
 
 def _split_pair(name: str, pair: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Linear state-space models, whose moments and spectra are exact."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from numbers import Integral
@@ -11,6 +12,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
+from jaxra._core.axes import BatchAxes, crossed
 from jaxra._core.moments import Moments
 from jaxra._engine import compiled_if, entry, memory, program, xp
 from jaxra._engine.devices import Task, map_ensemble
@@ -35,7 +37,7 @@ class StateSpace:
     """The model s[t] = A s[t − 1] + M ξ[t], observed as x = Hx s and y = Hy s.
 
     ξ is white noise of unit variance. Leading axes of the arguments are a batch of models, and
-    broadcast.
+    broadcast. Those of DataArrays line up by name, and label a `sweep`.
 
     Parameters
     ----------
@@ -58,6 +60,7 @@ class StateSpace:
     observe_y: Array
     x_noise_std: Array | None
     y_noise_std: Array | None
+    axes: BatchAxes | None
 
     def __init__(
         self,
@@ -70,22 +73,22 @@ class StateSpace:
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        arrays = {"transition": checks.matrix("transition", transition, square=True)}
+        matrices = {"transition": transition, "noise_input": noise_input}
+        matrices |= {"observe_x": observe_x, "observe_y": observe_y}
+        stds: dict[str, Any] = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
+        passed, axes = crossed(matrices | stds, dict.fromkeys(matrices, 2) | dict.fromkeys(stds, 1))
+        arrays = {"transition": checks.matrix("transition", passed["transition"], square=True)}
         states = arrays["transition"].shape[-1]
-        for name, value, axis in [
-            ("noise_input", noise_input, -2),
-            ("observe_x", observe_x, -1),
-            ("observe_y", observe_y, -1),
-        ]:
-            arrays[name] = checks.matrix(name, value)
+        for name, axis in [("noise_input", -2), ("observe_x", -1), ("observe_y", -1)]:
+            arrays[name] = checks.matrix(name, passed[name])
             if arrays[name].shape[axis] != states:
                 raise ValueError(
                     f"{name} has shape {arrays[name].shape}, but needs a "
                     f"{'row' if axis == -2 else 'column'} for each of the {states} states."
                 )
         shapes = {name: (a.shape[:-2], a.shape[-2:]) for name, a in arrays.items()}
-        for block, std in [("x", x_noise_std), ("y", y_noise_std)]:
-            if std is not None:
+        for block in "xy":
+            if (std := passed[f"{block}_noise_std"]) is not None:
                 name, variables = f"{block}_noise_std", arrays[f"observe_{block}"].shape[-2]
                 arrays[name] = checks.numbers(name, std, real=True)
                 checks.require(~(arrays[name] < 0).any(), f"{name} is negative", "Pass 0 or more.")
@@ -98,7 +101,7 @@ class StateSpace:
 
         batch = checks.common_batch({name: shape[0] for name, shape in shapes.items()})
         dtype = checks.working_type(dtype, *arrays.values())
-        vars(self).update(x_noise_std=None, y_noise_std=None)
+        vars(self).update(x_noise_std=None, y_noise_std=None, axes=axes)
         for name, array in arrays.items():
             vars(self)[name] = _broadcast(array, dtype, batch + shapes[name][1])
 
@@ -204,6 +207,8 @@ class StateSpace:
             f"or too near 1 for {self.transition.real.dtype}",
             "It has no stationary distribution. Add damping, or simulate from an initial_state.",
         )
+        if self.axes is not None and isinstance(result, Moments):
+            result = dataclasses.replace(result, axes=self.axes)
         return result
 
 

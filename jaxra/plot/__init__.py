@@ -8,8 +8,16 @@ components from 1, variables by name, and with `at` the nearest frequency.
 """
 
 from jaxra.plot._calibration import outliers, predicted, rmse, scores, spectra
+from jaxra.plot._climate import band_map, correlation_map, skill, skill_map
 from jaxra.plot._components import patterns, scree
-from jaxra.plot._frequency import coherence, explained_power, gain, impulse_response, phase
+from jaxra.plot._frequency import (
+    coherence,
+    explained_power,
+    gain,
+    held_out_power,
+    impulse_response,
+    phase,
+)
 from jaxra.plot._maps import pattern_map
 from jaxra.plot._style import COLORS
 from jaxra.plot._sweeps import alpha_path, sweep_map, validation
@@ -19,9 +27,12 @@ from jaxra.plot._venn import venn
 __all__ = [
     "COLORS",
     "alpha_path",
+    "band_map",
     "coherence",
+    "correlation_map",
     "explained_power",
     "gain",
+    "held_out_power",
     "impulse_response",
     "outliers",
     "pattern_map",
@@ -31,6 +42,8 @@ __all__ = [
     "rmse",
     "scores",
     "scree",
+    "skill",
+    "skill_map",
     "spectra",
     "sweep_map",
     "triplot",

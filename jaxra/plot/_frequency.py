@@ -73,6 +73,25 @@ def explained_power(
     return axes
 
 
+def held_out_power(result: Analysis, *, ax: Axes | None = None) -> Axes:
+    """By frequency, the share of y's power explained in held-out segments, and as fitted."""
+    _style.require(result, Analysis, "held_out_power")
+    spectrum, unit = _labelled.spectrum(result)
+    frequencies, ax = np.asarray(spectrum.frequencies), _style.canvas(ax)
+    edges, held_out = np.asarray(spectrum.estimation.edges), np.asarray(result.held_out)  # type: ignore[union-attr]
+    fitted = np.asarray(result.fit.explained_y)[:, -1]
+    _curve(ax, frequencies, edges, fitted, color="0.55", linestyle="--", label="Fitted")
+    _curve(ax, frequencies, edges, held_out, color=COLORS[0], label="Held out")
+    ax.axhline(0, color="grey", linewidth=0.5, zorder=0)
+    ax.set(
+        ylim=(np.nanmin(held_out, initial=0).clip(-1) - 0.04, 1.04),
+        ylabel="Share of power explained",
+    )
+    _style.frequency_axis(ax, frequencies, unit)
+    ax.legend()
+    return ax
+
+
 def coherence(
     spectrum: Moments | Analysis,
     *,

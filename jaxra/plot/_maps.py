@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from jaxra._core import checks
-from jaxra._extras import xr
+from jaxra._extras import require, xr
 from jaxra._labels.analysis import Analysis
 from jaxra._labels.names import quoted, suggestion
 from jaxra._labels.reading.conventions import coordinate
@@ -47,27 +48,19 @@ def pattern_map(
         Which variable of a Dataset, and the labels along any further dimensions, such as depth.
     part, at
         By frequency: which part of the complex pattern, by default "amplitude", and the frequency.
+        A phase fades where the amplitude is small.
     style
-        For matplotlib's `pcolormesh`, such as `cmap`, or cartopy's `transform`.
+        For matplotlib's `pcolormesh`, such as `cmap`. On cartopy's axes, the coordinates are
+        taken for longitude and latitude.
     """
     _style.require(result, Analysis, "pattern_map")
     values = _style.field(result, "{}_weights" if weights else "{}_patterns", block)
-    if result._block(block).layout.kind == "table":
-        raise ValueError(
-            f"{block} is a table, which has no map. Use plot.patterns or plot.triplot."
-        )
     title = f"Component {component} of {block}"
-    if isinstance(values, xr.Dataset):
-        variable = next(iter(values)) if variable is None and len(values) == 1 else variable
-        if variable not in values:
-            raise ValueError(
-                f"variable={variable!r} is not in {block}. {suggestion(variable, values)}"
-            )
-        values = values[variable]
-    else:
+    values, variable = one_variable(values, variable, block)
+    if variable is None:
         variable = result._block(block).layout.masks[0].name  # type: ignore[union-attr]
     index, where = _labelled.indices(result, component), _labelled.nearest(result, at)
-    values = values.isel(component=index, **dict(zip(["frequency"], where, strict=False)))
+    values = values.isel({"component": index} | dict(zip(["frequency"], where, strict=False)))
     if where:
         title += f", at {values.frequency.item():.3g} cycles per {result.time_unit}"
     values = values.sel(select or {}).squeeze()
@@ -76,11 +69,41 @@ def pattern_map(
     checks.option("part", part, tuple(PARTS))
     units = "radians" if part == "phase" else values.attrs.get("units")
     label = [variable, "weight" if weights else "pattern", np.iscomplexobj(values) and part]
-    values = values.copy(data=PARTS[part](values.values))
+    style = colours(PARTS[part](values.values), part) | style
+    shown = values.copy(data=PARTS[part](values.values))
+    return draw_map(ax, shown, title, label, units, style, abs(values) if part == "phase" else None)
 
+
+def one_variable(values: Any, variable: Any, block: str) -> tuple[xr.DataArray, Any]:
+    """That of a Dataset, with its name."""
+    if not hasattr(values, "coords"):
+        raise ValueError(
+            f"{block} is a table, which has no map. Use plot.patterns or plot.triplot."
+        )
+    if not isinstance(values, xr.Dataset):
+        return values, None
+    variable = next(iter(values)) if variable is None and len(values) == 1 else variable
+    if variable not in values:
+        raise ValueError(f"variable={variable!r} is not in {block}. {suggestion(variable, values)}")
+    return values[variable], variable
+
+
+def draw_map(
+    ax: Axes | None,
+    values: xr.DataArray,
+    title: str,
+    label: list[Any],
+    units: str | None,
+    style: dict[str, Any],
+    amplitude: xr.DataArray | None = None,
+    marked: xr.DataArray | None = None,
+) -> Axes:
+    """Colours fade with the `amplitude`, and `marked` cells get a dot."""
     ax = _style.canvas(ax)
-    mesh = _draw(ax, values, _colours(values.values, part) | style)
-    ax.set_facecolor("0.75")
+    if hasattr(ax, "projection") and "transform" not in style:
+        style = style | {"transform": require("cartopy.crs", "maps").PlateCarree()}
+    mesh = _draw(ax, values, style, amplitude, marked)
+    ax.set_facecolor("0.75" if amplitude is None else "white")
     ax.set_title(title, parse_math=False)
     # An inset has the map's own height, whatever its aspect.
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.035, 1)))
@@ -90,17 +113,31 @@ def pattern_map(
     return ax
 
 
-def _colours(values: np.ndarray, part: str) -> dict[str, Any]:
+def colours(values: np.ndarray, part: str) -> dict[str, Any]:
     top = np.pi if part == "phase" else np.nanmax(abs(values), initial=0) or 1
     cmap = {"amplitude": "viridis", "phase": "twilight"}.get(part, "RdBu_r")
     return {"cmap": cmap, "vmin": 0 if part == "amplitude" else -top, "vmax": top}
 
 
-def _draw(ax: Axes, values: xr.DataArray, style: dict[str, Any]) -> Any:
+def _draw(
+    ax: Axes, values: xr.DataArray, style: dict[str, Any], amplitude: Any, marked: Any
+) -> Any:
+    def finished(mesh: Any, east: Any, north: Any, arranged: Callable[[Any], np.ndarray]) -> Any:
+        if amplitude is not None and "alpha" not in style:
+            sizes = np.nan_to_num(arranged(amplitude))
+            mesh.set_alpha(sizes / (sizes.max() or 1))
+        if marked is not None:
+            dots, where = arranged(marked), {k: style[k] for k in style.keys() & {"transform"}}
+            ax.scatter(east[dots], north[dots], 2, "black", linewidths=0, **where)
+        return mesh
+
     north, east = coordinate(values, "latitude"), coordinate(values, "longitude")
     if values.ndim == 1 and north is not None and east is not None and north.ndim and east.ndim:
         _name_axes(ax, east, north)
-        return ax.scatter(_unwrapped(east.values), north, c=values, edgecolors="0.3", **style)
+        points = _unwrapped(east.values), north.values
+        return finished(
+            ax.scatter(*points, c=values, edgecolors="0.3", **style), *points, np.asarray
+        )
     if values.ndim != 2:
         raise ValueError(
             f"A map needs two dimensions, but the pattern has {quoted(values.dims)}. "
@@ -123,8 +160,14 @@ def _draw(ax: Axes, values: xr.DataArray, style: dict[str, Any]) -> Any:
     _name_axes(ax, across, up)
     if is_longitude and north is not None and north.dims == up.dims:
         ax.set_aspect("equal")
-    cells = values.values[rows][:, columns]
-    return ax.pcolormesh(places[1][columns], places[0][rows], cells, shading="nearest", **style)
+
+    def arranged(field: xr.DataArray) -> np.ndarray:
+        return field.transpose(*values.dims).values[rows][:, columns]
+
+    centres = places[1][columns], places[0][rows]
+    mesh = ax.pcolormesh(*centres, arranged(values), shading="nearest", **style)
+    x, y = np.meshgrid(*centres)
+    return finished(mesh, x, y, arranged)
 
 
 def _unwrapped(longitudes: np.ndarray) -> np.ndarray:

@@ -195,7 +195,7 @@ def _resample(
 ) -> Sums:
     drawn, left_out = _draw(key, numbers, members, units, length)
     fits = refit(Moments(*observations.blocks_of(drawn)))
-    refits = Refit(*patterns(fits), fits.explained_y, Predictor.of(fits))
+    refits = Refit(*patterns(fits), fits.explained_y, Predictor.of(fits), fits.eigenvalues)
     return compare(fit, refits, observations, drawn, left_out, weights)
 
 

@@ -57,6 +57,8 @@ class Bootstrap:
     coefficients
         The fit's, with an interval for each. They are for what this many components would give in
         endless data. None with no y, or for more than 262,144 coefficients.
+    eigenvalues
+        The fit's, with an interval for each.
     """
 
     fit: Fit
@@ -66,6 +68,7 @@ class Bootstrap:
     out_of_bag: Array
     congruence: Array
     coefficients: Estimate | None
+    eigenvalues: Estimate
 
     def __repr__(self) -> str:
         return describe(self, "explained_y out_of_bag congruence")
@@ -85,6 +88,7 @@ class Refit(NamedTuple):
     y_patterns: Array
     explained_y: Array
     predictor: Predictor
+    eigenvalues: Array
 
 
 class Sums(NamedTuple):
@@ -97,6 +101,7 @@ class Sums(NamedTuple):
     errors: Array
     departures: Array
     coefficients: Array | None
+    eigenvalues: Array  # as logarithms of ratios
 
 
 def n_coefficients(fit: Fit, observations: Observations) -> int:
@@ -151,8 +156,17 @@ def _compare(
     if n_coefficients(fit, observations):
         shift = coefficients_of(refit.predictor) - fit.coefficients
         coefficients = xp.stack([shift, shift**2])
+    ratios = ops.take(refit.eigenvalues, order) * reciprocal(fit.eigenvalues)
+    logs = xp.log(xp.where(ratios > 0, ratios, 1))
     return Sums(
-        x_patterns, y_patterns, explained, xp.abs(matched), errors, departures, coefficients
+        x_patterns,
+        y_patterns,
+        explained,
+        xp.abs(matched),
+        errors,
+        departures,
+        coefficients,
+        xp.stack([logs, logs**2]),
     )
 
 
@@ -200,6 +214,11 @@ def summarize(
             *_only(trust.patterns & (overall <= MOST_KURTOSIS), value - reach, value + reach),
         )
 
+    def eigenvalues(shifts: Array) -> Estimate:
+        value, (bias, error) = fit.eigenvalues, moments(shifts)
+        factor = xp.exp(root(error**2 + bias**2) * z)
+        return Estimate(value, value * error, *_only(trusted, value / factor, value * factor))
+
     bias, error = moments(sums.explained_y)
     centre = _stretched(fit.explained_y) - bias
     # The bias is itself an estimate, made where the link is stronger than the true one.
@@ -214,6 +233,7 @@ def summarize(
         xp.where(sums.departures > 0, skill(sums.errors, sums.departures), xp.nan),
         congruence,
         None if sums.coefficients is None else coefficients(sums.coefficients),
+        eigenvalues(sums.eigenvalues),
     )
 
 

@@ -45,7 +45,7 @@ class Training(NamedTuple):
         is_tall = rows >= SAMPLES_PER_VARIABLE * width and rows * width >= FEWEST_ENTRIES
         return (
             cls(observations, None, _shared_qr(blocks))
-            if is_tall
+            if is_tall and observations.may_shrink
             else cls(observations, blocks, None)
         )
 

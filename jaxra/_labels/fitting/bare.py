@@ -49,6 +49,7 @@ class BareStudy(Study):
             step=data.step,
             left_out=data.left_out,
             n_unsaved=data.n_samples,
+            calendar=data.calendar,
         )
         return cls(bare, study.model, digest=digest)
 

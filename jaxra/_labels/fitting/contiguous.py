@@ -166,7 +166,9 @@ class SpectralStudy(_ContiguousStudy):
     def _estimate(self) -> Moments:
         (x, y, given), estimator = self.data.blocks, self.estimator
         assert estimator is not None
-        spectrum = estimator.function(x, y, given=given, **estimator.options)
+        spectrum = estimator.function(
+            **estimator.arguments(x.labels, {"x": x, "y": y, "given": given})
+        )
         return spectrum.weighted(**{k: v for k, v in self.multipliers.items() if (v != 1).any()})
 
     def _count_folds(self) -> int:

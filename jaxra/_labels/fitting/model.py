@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from jaxra._core.moments import Moments
 from jaxra._core.observations import blocks_to_scale
 from jaxra._extras import pd
 from jaxra._labels.names import some, suggestion
-from jaxra._labels.reading import habits
+from jaxra._labels.reading import ensembles, habits
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.steps import Step, require_unbroken
 from jaxra._methods.catalogue import METHODS, Method
@@ -189,9 +189,10 @@ class Estimator:
         step = Step.of(labels, "by_frequency")
         require_unbroken(labels, step, "by_frequency")
         rate, unit = step.rate
+        shortest = min(map(len, ensembles.series_rows(labels).values()))
         is_open = "segment_length" not in options and not np.ndim(options.get("window", ""))
         if name == "welch" and is_open:
-            options = _covering(len(labels), round(rate) if unit == "year" else 0) | options
+            options = _covering(shortest, round(rate) if unit == "year" else 0) | options
         if "fs" not in options:
             return cls(name, options | {"fs": rate}, unit)
         if step.kind != "number":
@@ -203,6 +204,18 @@ class Estimator:
     @property
     def function(self) -> Callable[..., Moments]:
         return ESTIMATORS[self.name]
+
+    @property
+    def band_names(self) -> list | None:
+        return [*bands] if isinstance(bands := self.options.get("bands"), Mapping) else None
+
+    def arguments(self, labels: pd.Index, tables: dict[str, Any]) -> dict[str, Any]:
+        """For its function. Several members are its trials."""
+        runs = ensembles.series_rows(labels).values()
+        if len(runs) == 1:
+            return tables | self.options
+        trials = {name: block and [*map(block.take, runs)] for name, block in tables.items()}
+        return trials | self.options | {"trials": True}
 
 
 def _covering(samples: int, year: int) -> dict[str, int]:

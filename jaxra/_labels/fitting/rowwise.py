@@ -52,7 +52,7 @@ class RowStudy(Study):
         )
 
     def baseline(self) -> float | None:
-        if not self.data.are_times:
+        if not self.data.are_times or self.data.calendar is not None:
             return None
         return folds.calendar_skill(
             self._responses(), self.data.conditions, self.data.counts, self.dependence, self.splits
@@ -154,7 +154,7 @@ class RowStudy(Study):
         return dataclasses.replace(self, data=data, model=model)
 
     def _folds(self) -> Iterator[tuple[Moments, HeldOut]]:
-        observations, every = self.observations(), Folds.of(self.splits)
+        observations, every = self.observations(for_folds=True), Folds.of(self.splits)
         *_, weights = self.multipliers.values()
         # A method's defaults can follow the factor's shape, so a fold keeps the whole sample's.
         room = [(0, 0), (0, max(0, observations.n_rows - every.train.index.shape[1]))]
@@ -184,10 +184,13 @@ class RowStudy(Study):
         # Each fold learns its own scales, unless that would undo the weights.
         model, blocks = self.model, {"x": self.data.x, "y": self.data.responses}
         scaled = "".join(name for name in model.standardize if blocks[name].weights is None)
+        tables: dict[str, Any] = self.tables() | {"given": self.data.fold_given}
         return CrossValidation.checked(
             "analyze",
             Observations.checked(
-                **self.tables(), standardize=flag(scaled), sample_weight=self.data.sample_weight
+                **tables,
+                standardize=flag(scaled),
+                sample_weight=self.data.sample_weight,
             ),
             Folds.of(self.splits),
             model.n_columns,

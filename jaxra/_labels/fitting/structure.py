@@ -15,6 +15,7 @@ from jaxra._inference.serial import shared_lines
 from jaxra._labels.names import plain
 from jaxra._labels.reading import steps, times
 from jaxra._labels.reading.data import Data
+from jaxra._labels.reading.ensembles import clock_and_members, members_of
 from jaxra._labels.reading.rows import in_order
 
 SPATIAL = re.compile(r"\b(MEM|PCNM)\d+$")
@@ -28,7 +29,7 @@ def describe(data: Data, members: np.ndarray | None = None) -> Dependence:
     """`members` overrules the labels' own."""
     if not data.are_times:
         return Dependence(data.groups)
-    clock, member = _clock(data.x.labels)
+    clock, member = clock_and_members(data.x.labels)
     if clock is None or _is_text(clock):
         found = next(_serial_orders(data), None)
         if found is not None or clock is None:
@@ -95,7 +96,7 @@ def replicates(data: Data) -> np.ndarray | None:
 
 def unordered_text(data: Data) -> str | None:
     """One of the labels, if they are times that neither they nor the values put in order."""
-    clock = _clock(data.x.labels)[0]
+    clock = clock_and_members(data.x.labels)[0]
     for level in [] if clock is None else times.levels(clock):
         is_words = level.inferred_type == "string" and not level.str.contains(r"\d").all()
         if is_words and not are_serial(data):
@@ -110,28 +111,6 @@ def _are_interleaved(groups: np.ndarray, time: np.ndarray) -> bool:
 
 def _is_text(clock: pd.Index) -> bool:
     return any(level.inferred_type == "string" for level in times.levels(clock))
-
-
-def _clock(labels: pd.Index) -> tuple[pd.Index | None, np.ndarray | None]:
-    """The levels that are times, if any are, and the number of each sample's series."""
-    levels = times.levels(labels)
-    if spelled := times.spelled_dates(labels):
-        clock, others = spelled[0], [levels[k] for k in spelled[1]]
-    else:
-        # Beside dates, a level such as "year" or "step" adds nothing or names a member.
-        dated = [each for each in levels if times.are_dates(each)]
-        chosen = dated[:1] or [each for each in levels if times.is_time(each)]
-        if not chosen:
-            return None, None
-        clock = chosen[0] if len(chosen) == 1 else pd.MultiIndex.from_arrays(chosen)
-        others = [each for each in levels if not any(each is k for k in chosen)]
-        if dated and clock.is_unique:
-            others = [each for each in others if not times.is_time(each)]
-    return clock, _members(others)
-
-
-def _members(levels: list[pd.Index]) -> np.ndarray | None:
-    return numbered(np.column_stack([pd.factorize(each)[0] for each in levels])) if levels else None
 
 
 def _cycles(distinct: pd.Index) -> list[tuple[np.ndarray, int]]:
@@ -150,7 +129,7 @@ def _orders(data: Data) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
         longest = max(levels[::-1], key=lambda level: level.nunique())
         distinct = longest.unique()
         time = distinct[in_order(distinct)].get_indexer(longest)
-        yield time, _members([each for each in levels if each is not longest])
+        yield time, members_of([each for each in levels if each is not longest])
     if data.groups is None:
         yield np.arange(count), None
     else:

@@ -90,6 +90,15 @@ class Study(abc.ABC):
     def dependence(self) -> Dependence:
         return structure.describe(self.data)
 
+    def sequence(self) -> np.ndarray:
+        """The rows, member by member in order of time, or else group by group."""
+        if self.data.are_times:
+            return self.dependence.in_sequence()[0]
+        groups = self.data.groups
+        return (
+            np.arange(self.data.n_samples) if groups is None else np.argsort(groups, kind="stable")
+        )
+
     @functools.cached_property
     def moments(self) -> Moments:
         """Before any truncation."""
@@ -122,9 +131,10 @@ class Study(abc.ABC):
         model = dataclasses.replace(model, x_rank=None if rank is None else int(rank))
         return dataclasses.replace(self, model=model, tuned=True, offered_ranks=self.model.x_rank)
 
-    def observations(self) -> Observations:
-        scaled, weights = flag(self.model.standardize), self.data.sample_weight
-        return Observations.checked(*self.data.blocks, standardize=scaled, sample_weight=weights)
+    def observations(self, *, for_folds: bool = False) -> Observations:
+        data, scaled = self.data, flag(self.model.standardize)
+        blocks = data.x, data.y, data.fold_given if for_folds else data.given
+        return Observations.checked(*blocks, standardize=scaled, sample_weight=data.sample_weight)
 
     def weighted(self, moments: Moments) -> Moments:
         x, y, _ = self.data.blocks
@@ -199,6 +209,8 @@ class Study(abc.ABC):
     def _q_squared(self, errors: Any, total: Any) -> np.ndarray:
         """1 − PRESS / total, or with conditions by how much x raises that."""
         errors, total = np.asarray(errors), np.asarray(total)[..., None]
+        if self.data.calendar is not None and self.data.given is None:
+            total = errors[..., :1]  # A held-out anomaly is from its own fold's climatology.
         start = total if self.data.given is None else errors[..., :1]
         return (start - errors[..., 1:]) / np.where(total == 0, np.inf, total)
 

@@ -51,10 +51,10 @@ def _fold_models(study: RowStudy) -> list[Bilinear]:
 
 def _tested(trials: list[Trial]) -> Iterator[_Tested]:
     for study, counts in trials:
-        x, given = study.data.x.values, study.data.conditions
+        x, given = study.data.x.values, study.data.fold_given
         models = _fold_models(study.on(study.splits, model=study.model.keeping(int(counts.max()))))
         for model, count, (_, rows) in zip(models, counts, study.splits, strict=True):
-            conditions = x[rows, :0] if given is None else given[rows]
+            conditions = x[rows, :0] if given is None else given.values[rows]
             yield _Tested(rows, model.leading(count), x[rows], conditions)
 
 

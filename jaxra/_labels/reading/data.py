@@ -19,8 +19,12 @@ from jaxra._labels.reading.design import Design
 from jaxra._labels.reading.distances import Dissimilarities
 from jaxra._labels.reading.field import Field, Grid
 from jaxra._labels.reading.rows import match
+from jaxra._labels.reading.seasons import Calendar
 from jaxra._labels.reading.steps import Step
 from jaxra._labels.reading.table import READ_AS_MISSING, Table, as_row
+
+ROUNDINGS = 4  # units in the last place, within which a variable is its own climatology
+AT_ONCE = 2**18  # values, so that a field needs no temporary of its own size
 
 Source = Table | Field
 Layout = Design | Grid
@@ -48,6 +52,8 @@ class LabelledBlock:
     precision: np.ndarray  # The bytes of the floats that each variable came in.
     weights: np.ndarray | None = None
     transform: str | None = None
+    # Slopes on the calendar's columns, if it was removed. The values keep their mean.
+    climatology: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -76,6 +82,24 @@ class LabelledBlock:
         scale = getattr(fit, f"_{which}_preprocessing").scale
         return self.layout.in_own_units(get(values), get(scale), self.weights)
 
+    def less_calendar(self, columns: np.ndarray) -> LabelledBlock:
+        """Less its regression on those, which are centred and orthonormal."""
+        values = np.empty(self.values.shape, np.result_type(self.values, float))
+        slopes = np.empty((columns.shape[1], self.width), values.dtype)
+        rounding = ROUNDINGS * np.where(self.precision < 8, 2.0**-23, 2.0**-52 * len(values) ** 0.5)
+        for part in column_runs(self.values):
+            mean = self.values[:, part].mean(0, dtype=values.dtype)
+            left = self.values[:, part] - mean
+            slopes[:, part] = columns.T @ left
+            left -= columns @ slopes[:, part]
+            # What is all season, as sunlight is, must not leave rounding error to standardise.
+            size = np.hypot(np.linalg.norm(slopes[:, part], axis=0), abs(mean) * len(left) ** 0.5)
+            left[
+                :, np.einsum("ij,ij->j", left, left.conj()).real <= (rounding[part] * size) ** 2
+            ] = 0
+            np.add(left, mean, out=values[:, part])
+        return dataclasses.replace(self, values=values, climatology=slopes)
+
     def holding(self, values: Any) -> LabelledBlock:
         return dataclasses.replace(self, values=np.asarray(values))
 
@@ -91,6 +115,7 @@ class LabelledBlock:
             values=self.values[:, kept],
             precision=self.precision[kept],
             weights=None if self.weights is None else self.weights[kept],
+            climatology=None if self.climatology is None else self.climatology[:, kept],
         )
 
     def of_numbers(self, values: np.ndarray) -> LabelledBlock:
@@ -140,6 +165,23 @@ class Data:
     sample_weight: np.ndarray | None = None
     distances: Dissimilarities | None = None  # between y's rows, to analyse in their place
     n_unsaved: int = 0  # The samples of a fit that was saved without them.
+    calendar: Calendar | None = None  # that was removed from each block, by x's times
+
+    def less_calendar(self, calendar: Calendar) -> Data:
+        columns = calendar.columns(self.x.labels)
+        x, y, given = (block and block.less_calendar(columns) for block in self.blocks)
+        return dataclasses.replace(self, x=x, y=y, given=given, calendar=calendar)
+
+    def normals(self, block: LabelledBlock, labels: pd.Index) -> Any:
+        """What was removed from the block, for these times of x."""
+        return 0.0 if self.calendar is None else self.calendar.columns(labels) @ block.climatology
+
+    @property
+    def fold_given(self) -> LabelledBlock | None:
+        """With the calendar among the conditions, a fold learns it from its own training rows."""
+        if self.calendar is None or not self.calendar.width:
+            return self.given
+        return self.x.of_numbers(self.calendar.columns(self.x.labels)).beside(self.given)
 
     def take(self, rows: np.ndarray) -> Data:
         """Some of the samples, in their order."""
@@ -199,15 +241,16 @@ class Data:
 
     @property
     def degrees_of_freedom(self) -> int:
-        """Those that the mean and any conditions leave."""
+        """Those that the mean, the calendar and any conditions leave."""
+        left = self.n_samples - 1 - (0 if self.calendar is None else self.calendar.width)
         if self.given is None:
-            return self.n_samples - 1
+            return left
         used = (
             self.given.width
             if self.fold_scatters
             else np.linalg.matrix_rank(dependence.standardized(self.given.values))
         )
-        return self.n_samples - 1 - int(used)
+        return left - int(used)
 
     @property
     def widths(self) -> dict[str, int]:
@@ -258,6 +301,11 @@ class Data:
         return numbered(source.take(complete_samples({name: source}, drop=False)))
 
 
+def column_runs(table: np.ndarray) -> list[slice]:
+    width = max(1, AT_ONCE // max(1, len(table)))
+    return [slice(start, start + width) for start in range(0, table.shape[1], width)]
+
+
 def numbered(source: Any) -> tuple[np.ndarray, pd.Index]:
     return pd.factorize(source.frame.iloc[:, 0])
 
@@ -285,7 +333,11 @@ def complete_samples(sources: dict[str, Source], drop: bool) -> np.ndarray:
                 f"{found}. {READ_AS_MISSING} If they are really unknown, fill them, or see the "
                 "option `missing`."
             )
-        raise ValueError(f'{found}. Fill them, or pass missing="drop" to leave those samples out.')
+        has_cells = any(rows.any() and sources[k].kind == "field" for k, (rows, _) in gaps.items())
+        cells = ' With missing="drop_cells", the cells are left out instead.' * has_cells
+        raise ValueError(
+            f'{found}. Fill them, or pass missing="drop" to leave those samples out.{cells}'
+        )
     if len(complete) < 3:
         raise ValueError(
             f"{len(complete)} complete samples are too few to analyse. {found}".strip()

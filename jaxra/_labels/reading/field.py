@@ -19,6 +19,7 @@ from jaxra._labels.reading.rows import checked_labels
 from jaxra._labels.reading.weights import cell_weights
 
 RESERVED = ("component", "frequency")
+STACKED = "stacked samples"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Grid:
     """The cells that were analysed, in the order of the variables."""
 
     masks: list[xr.DataArray]  # They carry each variable's name, units and coordinates.
-    dim: Hashable  # of the samples
+    dim: Hashable  # of the samples, or a tuple of those that were stacked
     is_dataset: bool
 
     kind: ClassVar = "field"
@@ -74,6 +75,8 @@ class Grid:
         return Axis(None, dim, masks=self.masks, is_dataset=self.is_dataset)
 
     def sample_axis(self, labels: pd.Index) -> Axis:
+        if isinstance(self.dim, tuple):
+            return Axis(labels, STACKED, unstacks=labels.nlevels > 1)
         return Axis(labels if labels.nlevels > 1 else labels.rename(self.dim), self.dim)
 
     def noun(self, role: str) -> str:
@@ -110,6 +113,8 @@ class Field:
     def checked(
         cls, name: str, value: xr.DataArray | xr.Dataset, dim: Hashable | None, dates: bool
     ) -> Field:
+        if isinstance(dim, tuple):
+            value, dim = _stacked(name, value, dim)
         if dim in value.coords and not value[dim].ndim:  # A single time.
             value = value.expand_dims([dim])
         dim = _sample_dimension(name, value, dim)
@@ -205,6 +210,23 @@ class Field:
             f"{d}={quoted(v)}" for d, v in pairs
         )
 
+    def without_patchy_cells(self) -> Field:
+        """A time that has no values at all does not count against the cells."""
+
+        def whole(array: xr.DataArray) -> xr.DataArray:
+            missing = array.isnull()
+            is_patchy = (missing & ~missing.all(array.dims[1:])).any([self.dim]) & _present(array)
+            if not is_patchy.any():
+                return array
+            if not _present(kept := array.where(~is_patchy)).any():
+                raise ValueError(
+                    f"Every cell of {self.name} has a gap, so none would be left. Fill them, or "
+                    "first select the times or the cells that have few."
+                )
+            return kept
+
+        return dataclasses.replace(self, arrays=[*map(whole, self.arrays)])
+
     def may_have_lost_a_level(self) -> bool:
         return False
 
@@ -217,7 +239,9 @@ class Field:
             masks.append(_with_units_only(mask))
         if not any(mask.values.any() for mask in masks):
             raise ValueError(f"{self.name} has no values, or none with a weight above zero.")
-        return Grid(masks, self.dim, self.is_dataset)
+        return Grid(
+            masks, (*self.labels.names,) if self.dim == STACKED else self.dim, self.is_dataset
+        )
 
     def read(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """The numbers in the grid's cells, and the precision that each came in."""
@@ -259,6 +283,32 @@ class Field:
 def _present(array: xr.DataArray) -> np.ndarray:
     in_first = np.asarray(~np.isnan(array.data[0]))
     return in_first if in_first.all() else np.asarray(~np.isnan(array.data).all(0))
+
+
+def broadcast(fields: dict[str, Any], dims: tuple) -> dict[str, Any]:
+    """What lacks the members' dimension, as observations or a forcing do, serves each of them."""
+    for dim in dims:
+        owners = [each for each in fields.values() if dim in getattr(each, "dims", ())]
+        if not owners:
+            known = getattr(fields["x"], "dims", ())
+            raise ValueError(f"x has no dimension {quoted(dim)}. {suggestion(dim, known)}")
+        labels = owners[0].get_index(dim)
+        for name, each in fields.items():
+            if hasattr(each, "coords") and dim not in each.dims and set(dims) & set(each.dims):
+                repeated = each.drop_vars([dim], errors="ignore").expand_dims({dim: labels})
+                fields = fields | {name: repeated}
+    return fields
+
+
+def _stacked(name: str, value: Any, dims: tuple) -> tuple[Any, Hashable]:
+    """New data may be of one member, or of one time."""
+    value = value.expand_dims([d for d in dims if d in value.coords and not value[d].ndim])
+    present = [each for each in dims if each in value.dims] or [*dims[-1:]]
+    if len(present) == 1:
+        return value, present[0]
+    if isinstance(value, xr.Dataset):
+        value = xr.Dataset({a.name: a for a in conventions.measurements(value, present[-1])})
+    return value.stack({STACKED: present}), STACKED
 
 
 def _sample_dimension(name: str, value: xr.DataArray | xr.Dataset, dim: Hashable) -> Hashable:

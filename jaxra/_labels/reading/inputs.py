@@ -34,6 +34,7 @@ from jaxra._labels.reading.data import (
 )
 from jaxra._labels.reading.design import Design
 from jaxra._labels.reading.distances import Dissimilarities
+from jaxra._labels.reading.field import Field, broadcast
 from jaxra._labels.reading.rows import in_order, match
 from jaxra._labels.reading.steps import Step
 from jaxra._labels.reading.times import are_times
@@ -64,7 +65,7 @@ def read(
     habits.require_known("transform", transform, (None, *TRANSFORMS))
     checks.option("times", times, (None, True, False))
     checks.option("rows", rows, ("same", "common"))
-    checks.option("missing", missing, ("raise", "drop"))
+    checks.option("missing", missing, ("raise", "drop", "drop_cells"))
     if not isinstance(lag, int | np.integer) or isinstance(lag, bool):
         raise ValueError(f"lag={lag!r} must be a whole number of steps.")
     if abs(int(lag)) >= 2**53:
@@ -93,7 +94,9 @@ def read(
     if not (streamed_folds and _is_tall(sources, len(positions["x"]))):
         sources, streamed_folds = {name: each.loaded() for name, each in sources.items()}, None
     sources = _weighted(sources, weights)
-    complete = complete_samples(sources, missing == "drop")
+    if missing == "drop_cells":
+        sources |= {k: v.without_patchy_cells() for k, v in sources.items() if isinstance(v, Field)}
+    complete = complete_samples(sources, missing != "raise")
     counts = None
     if sample_weight is not None:
         counts = _sample_weights(sources.pop("sample_weight").take(complete))
@@ -107,6 +110,7 @@ def read(
     blocks = {name: _block(source, transforms.get(name), kept) for name, source in sources.items()}
     first: Any = sources["x"]
     is_marked = any(map(are_times, labels.values())) or any(c.is_time for c in clocks.values())
+    step = Step.of(labels["x"][in_order(labels["x"])], "lag") if lag else None
     data = Data(
         blocks["x"],
         blocks.get("y"),
@@ -117,7 +121,7 @@ def read(
         order=np.argsort(positions["x"][complete if kept is None else kept]),
         are_times=bool((is_marked if times is None else times) or lag),
         lag=int(lag),
-        step=Step.of(labels["x"][in_order(labels["x"])], "lag") if lag else None,
+        step=step and step.towards(blocks["x"].labels, blocks["y"].labels, int(lag)),
         left_out=max(len(labels["x"]), len(labels.get("y", ()))) - len(complete),
         fold_scatters=_fold_scatters(sources, blocks, streamed_folds) if streamed_folds else None,
         sample_weight=counts,
@@ -178,6 +182,10 @@ def _sources(
     """`roles` has what was passed as groups and as sample_weight."""
     passed = {"y": y, "given": None if are_names(given) else given}
     passed = {"x": x} | {name: value for name, value in passed.items() if value is not None}
+    if isinstance(dim, tuple):
+        fields = broadcast(passed | roles, dim)
+        passed = {name: fields[name] for name in passed}
+        roles = {k: _as_series(fields[k], dim) for k in roles}
     sources = {name: source_of(name, value, dim, dates) for name, value in passed.items()}
     labels, columns = sources["x"].labels, {}
     for role, value in roles.items():
@@ -190,6 +198,10 @@ def _sources(
         elif value is not None:
             sources[role] = group_source(role, value, dates)
     return sources | sources["x"].with_roles(formula, given, columns, sources.get("y"))
+
+
+def _as_series(value: Any, dims: tuple) -> Any:
+    return value.to_series() if set(getattr(value, "dims", ())) == set(dims) else value
 
 
 def _by_position(weights: Any, count: int) -> np.ndarray:

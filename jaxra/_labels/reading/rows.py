@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 
 import numpy as np
 
 from jaxra._extras import pd
 from jaxra._labels.names import plain, quoted, some
-from jaxra._labels.reading import times
+from jaxra._labels.reading import ensembles, times
 from jaxra._labels.reading.steps import Step, comparable
 
 Positions = dict[str, np.ndarray]
@@ -70,6 +71,8 @@ def match(labels: dict[str, pd.Index], common: bool | None, lag: int = 0) -> Pos
         positions = dict.fromkeys(labels, in_order(first))
     else:
         positions = _shared(comparable(labels))
+    if lag and all(ensembles.time_level(each) is not None for each in labels.values()):
+        return _lagged_by_member(labels, positions, common, lag)
     if lag:
         return _lagged(labels, positions, common, lag)
     _require_matched(labels, positions, common)
@@ -95,11 +98,29 @@ def _like(labels: pd.Index, model: pd.Index) -> pd.Index:
     return labels
 
 
+def _lagged_by_member(
+    labels: dict[str, pd.Index], shared: Positions, common: bool | None, lag: int
+) -> Positions:
+    rows = {name: ensembles.series_rows(each) for name, each in labels.items()}
+    stamps = {name: ensembles.times_of(each) for name, each in labels.items()}
+    members = [each for each in rows["x"] if all(each in own for own in rows.values())]
+    if len(members) < max(map(len, rows.values())) and not (common and members):
+        _require_matched(labels, shared, common)
+    pairs: dict[str, list] = {name: [] for name in labels}
+    for member in members:
+        found = match({name: stamps[name][rows[name][member]] for name in labels}, common, lag)
+        for name, each in found.items():
+            pairs[name].append(rows[name][member][each])
+    order = in_order(labels["x"][np.concatenate(pairs["x"])])
+    return {name: np.concatenate(each)[order] for name, each in pairs.items()}
+
+
 def _lagged(
     labels: dict[str, pd.Index], shared: Positions, common: bool | None, lag: int
 ) -> Positions:
     """Steps are counted on the labels, so that no pair reaches across a gap."""
     step, places = Step.of(labels["x"][in_order(labels["x"])], "lag"), {}
+    spare = 0  # times that may be left without a pair
     if not len(shared["x"]) and any(
         step.kind != Step.of(e[in_order(e)], "lag").kind for e in labels.values()
     ):
@@ -109,15 +130,18 @@ def _lagged(
         if len(shared["x"]):  # The shared times tie the inputs' own counts together.
             places[name] = own - own[shared[name][0]]
         else:  # As for summers against autumns.
-            if (start := step.between(labels["x"], each)) is None:
+            if (start := step.between(labels["x"], each)) is None or (start % 1 and name != "y"):
                 _require_matched(labels, shared, common)
-            places[name] = own + start
+            assert start is not None
+            # One step on from an autumn is the next winter, however soon that comes.
+            places[name] = own + (math.ceil if lag > 0 else math.floor)(start)
+            spare = abs(lag) if start % 1 else spare
         in_step = np.array_equal(places[name][shared[name]], places["x"][shared["x"]])
         if not in_step or not Step.of(each[in_order(each)], "lag").resembles(step):
             raise ValueError(f"lag needs x and {name} at the same steps. Resample one of them.")
     positions = _shared({k: pd.Index(each - lag * (k == "y")) for k, each in places.items()})
     # Unless the user has cut the ends to fit already, the labels must be the same.
-    if len(positions["x"]) < max(len(labels["x"]), len(labels["y"])):
+    if len(positions["x"]) + spare < max(len(labels["x"]), len(labels["y"])):
         _require_matched(labels, shared if len(shared["x"]) else positions, common)
     if not len(positions["x"]):
         raise ValueError(f"lag={lag} leaves no time of x with one of y. Choose a shorter lag.")
@@ -144,7 +168,9 @@ def _require_matched(
                 "type. Write them alike."
             )
     if not len(next(iter(positions.values()))):
-        raise ValueError(f"{problem} They have none in common, so label them alike.")
+        is_dated = "y" in labels and times.are_dates(ensembles.times_of(labels["y"]))
+        seasons = " For one season to predict the next, pass lag=1." * is_dated
+        raise ValueError(f"{problem} They have none in common, so label them alike.{seasons}")
     if not common:
         choice = "" if common is None else ', or pass rows="common" to use the others'
         raise ValueError(f"{problem} Correct them{choice}.")

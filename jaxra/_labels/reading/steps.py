@@ -7,11 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxra._extras import pd
+from jaxra._extras import cftime, pd
 from jaxra._labels.names import quoted
+from jaxra._labels.reading import ensembles
 from jaxra._labels.reading.times import YEARS, are_dates, packed_dates, spelled_dates
 
 DAY = 86_400
+GREGORIAN_YEAR = 365.2425
+YEAR_LENGTHS = {"360_day": 360, "noleap": 365, "all_leap": 366, "julian": 365.25}
 SPREAD = 3  # Stamps at the same point of each month differ by up to this many days.
 
 
@@ -26,17 +29,34 @@ def _stamps(labels: pd.Index) -> Any:
     return pd.DatetimeIndex(labels.asfreq("s", "start").asi8.astype("M8[s]"), name=labels.name)
 
 
-def _month_numbers(labels: pd.Index) -> np.ndarray:
+def month_numbers(labels: pd.Index) -> np.ndarray:
     return np.asarray(_stamps(labels).year, np.int64) * 12 + np.asarray(_stamps(labels).month)
 
 
 def _months(labels: pd.Index) -> np.ndarray | None:
     """The number of each month, if the labels stand for months or for years."""
-    months = _month_numbers(labels)
+    months = month_numbers(labels)
     # Files that were joined may each have stamped their own way.
     jumps = abs(np.diff(np.asarray(_stamps(labels).day)[np.argsort(months)])) > SPREAD
     regular = 10 * jumps.sum() <= len(jumps)
     return months if regular and len(np.unique(months)) == len(months) else None
+
+
+def are_monthly(labels: pd.Index) -> bool:
+    return _months(labels) is not None
+
+
+def in_years(labels: pd.Index, is_monthly: bool) -> np.ndarray:
+    """Since 1970, in years of the calendar's mean length."""
+    if is_monthly:
+        return (month_numbers(labels) - 1) / 12 - 1970
+    stamps = _stamps(labels)
+    if hasattr(stamps, "date_type"):
+        days = cftime.date2num(stamps.values, "days since 1970-01-01")
+        return days / YEAR_LENGTHS.get(stamps.calendar, GREGORIAN_YEAR)
+    return (
+        stamps.tz_localize(None).to_numpy().astype("M8[s]").astype(float) / DAY
+    ) / GREGORIAN_YEAR
 
 
 def _days(labels: pd.Index) -> np.ndarray | None:
@@ -144,10 +164,15 @@ class Step(NamedTuple):
 
     size: float
     kind: str  # "month", "second", or for plain numbers "number"
+    offset: int = (
+        0  # The months by which y's times are off x's steps, as winter's are off autumn's.
+    )
 
     @classmethod
     def of(cls, labels: pd.Index, user: str) -> Step:
         """From sorted labels, some of which may be missing."""
+        if ensembles.time_level(labels) is not None:
+            labels = ensembles.times_of(labels).unique().sort_values()
         if len(labels) < 2:
             raise ValueError(f"{user} needs a series, but there is only one time.")
         if are_dates(labels) and (months := _months(labels)) is not None:
@@ -158,8 +183,8 @@ class Step(NamedTuple):
             kind, places = "number", np.asarray(labels)
         elif labels.nlevels > 1:
             raise ValueError(
-                f"{user} needs one series, but the labels have levels, as in {quoted(labels[0])}. "
-                "Select one member, or make the times the only labels."
+                f"{user} needs one level of the labels to hold the times, but they are like "
+                f"{quoted(labels[0])}. Combine those that do, with pandas.to_datetime."
             )
         else:
             raise ValueError(
@@ -196,17 +221,18 @@ class Step(NamedTuple):
 
     def places(self, labels: pd.Index) -> np.ndarray:
         """How many steps each label is from the first."""
+        labels = ensembles.times_of(labels)
         if self.kind == "month":
-            values = _month_numbers(labels)
+            values = month_numbers(labels)
         else:
             values = _seconds(labels) if self.kind == "second" else np.asarray(labels)
         return np.round((values.astype(float) - float(values[0])) / self.size).astype(np.int64)
 
-    def between(self, first: pd.Index, second: pd.Index) -> int | None:
-        """The steps from the start of one index to that of another, if that is a whole number."""
+    def between(self, first: pd.Index, second: pd.Index) -> float | None:
+        """The steps from the start of one index to another's. Only months may leave a part."""
         if self.kind == "month":
-            distance = _month_numbers(second)[0] - _month_numbers(first)[0]
-        elif self.kind == "number":
+            return (month_numbers(second)[0] - month_numbers(first)[0]) / self.size
+        if self.kind == "number":
             distance = float(second[0]) - float(first[0])
         elif type(a := _stamps(first)) is type(b := _stamps(second)) and a.dtype == b.dtype:
             distance = (b[0] - a[0]).total_seconds()
@@ -215,7 +241,16 @@ class Step(NamedTuple):
         steps = distance / self.size
         return round(steps) if abs(steps - round(steps)) < 0.05 else None
 
+    def towards(self, x: pd.Index, y: pd.Index, lag: int) -> Step:
+        """With the offset of these paired labels."""
+        if self.kind != "month":
+            return self
+        first, second = (month_numbers(ensembles.times_of(each))[0] for each in (x, y))
+        return self._replace(offset=int(second - first - lag * self.size))
+
     def shifted(self, labels: pd.Index, steps: int) -> pd.Index:
+        if ensembles.time_level(labels) is not None:
+            return ensembles.with_times(labels, self.shifted(ensembles.times_of(labels), steps))
         if self.kind == "number":
             shift = steps * self.size
             return labels + (int(shift) if shift.is_integer() else shift)
@@ -226,7 +261,8 @@ class Step(NamedTuple):
             moved = stamps + datetime.timedelta(seconds=steps * self.size)
         else:
             ends = bool((np.asarray(stamps.day) == np.asarray(stamps.days_in_month)).all())
-            moved = type(stamps)([_months_later(t, steps * int(self.size), ends) for t in stamps])
+            months = steps * int(self.size) + self.offset
+            moved = type(stamps)([_months_later(t, months, ends) for t in stamps])
         moved = moved.to_period(labels.freq) if isinstance(labels, pd.PeriodIndex) else moved
         return moved.rename(labels.name)
 
@@ -278,6 +314,11 @@ def _days_in(stamp: Any) -> int:
 
 
 def require_unbroken(labels: pd.Index, step: Step, user: str) -> None:
+    for rows in ensembles.series_rows(labels).values():
+        _require_unbroken(labels[rows], step, user)
+
+
+def _require_unbroken(labels: pd.Index, step: Step, user: str) -> None:
     if (jumps := np.flatnonzero(np.diff(step.places(labels)) != 1)).size:
         raise ValueError(
             f"{user} needs every step, but some are missing in {jumps.size} "

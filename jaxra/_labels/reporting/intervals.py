@@ -28,7 +28,7 @@ class Intervals(Report):
 
     Attributes
     ----------
-    x_patterns, y_patterns, explained_y
+    x_patterns, y_patterns, explained_y, eigenvalues
         Each has a `value`, a `standard_error`, and `lower` and `upper` limits. The patterns are in
         the units of the analysis's own.
     coefficients
@@ -45,6 +45,7 @@ class Intervals(Report):
     out_of_bag: Any
     congruence: Any
     coefficients: Estimate | None
+    eigenvalues: Estimate
 
 
 def bootstrap(
@@ -129,6 +130,7 @@ def bootstrap(
         label(columns["out_of_bag"], "out_of_bag"),
         label(columns["congruence"], "congruence"),
         result.coefficients and with_labels("coefficients"),
+        with_labels("eigenvalues"),
     )
 
 

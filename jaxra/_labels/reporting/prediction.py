@@ -10,7 +10,7 @@ from jaxra._core.fit import Fit
 from jaxra._extras import pd
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.labelling import Axis, labelled
-from jaxra._labels.reading import times
+from jaxra._labels.reading import ensembles, times
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.rows import match
 from jaxra._labels.reading.steps import Step, require_unbroken
@@ -25,6 +25,11 @@ class Inputs(NamedTuple):
     labels: pd.Index
     order: np.ndarray  # It puts them back as they came.
     targets: pd.Index  # The labels of their responses, as they came.
+
+    def responses(self, data: Data, values: Any, as_classes: bool = True) -> Any:
+        """Predictions for these, with any season and trend put back, labelled as y was."""
+        values = np.asarray(values) + data.normals(data.responses, self.labels)
+        return like_y(data, values[self.order], self.targets, as_classes)
 
     @classmethod
     def read(cls, study: Study, x: Any, given: Any) -> Inputs:
@@ -47,6 +52,8 @@ class Inputs(NamedTuple):
         found = match({name: block.labels for name, block in blocks.items()}, common=None)
         values = {name: block.values[found[name]] for name, block in blocks.items()}
         labels, order = blocks["x"].labels[found["x"]], np.argsort(found["x"])
+        if data.calendar is not None:
+            values = {k: v - data.normals(getattr(data, k), labels) for k, v in values.items()}
         targets = labels if data.step is None else data.step.shifted(labels, data.lag)
         return cls(values["x"], values.get("given"), labels, order, targets[order])
 
@@ -56,14 +63,16 @@ def predict(
 ) -> Any:
     inputs = Inputs.read(study, x, given)
     if study.estimator is None:
-        values = fit.predict(inputs.x, inputs.given, n_components=count)
+        values: Any = fit.predict(inputs.x, inputs.given, n_components=count)
     elif count is not None:
         raise ValueError("By frequency, predict uses all the components. Fit with fewer.")
     else:
         _require_fitted_steps(study, inputs.labels)
         series = np.hstack([table for table in inputs[:2] if table is not None])
-        values = lag_filter(study.moments, fit).predict(series)
-    return like_y(study.data, np.asarray(values)[inputs.order], inputs.targets, as_classes)
+        runs, fitted = ensembles.series_rows(inputs.labels).values(), lag_filter(study.moments, fit)
+        values = np.concatenate([fitted.predict(series[rows]) for rows in runs])
+        values = values[np.argsort(np.concatenate([*runs]))]
+    return inputs.responses(study.data, values, as_classes)
 
 
 def like_y(data: Data, values: np.ndarray, labels: pd.Index, as_classes: bool = True) -> Any:

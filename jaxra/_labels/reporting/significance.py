@@ -15,6 +15,7 @@ from jaxra._inference.dependence import FEW_MEMBERS, share_within
 from jaxra._labels.fitting import structure
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.names import quoted, some
+from jaxra._labels.reporting import modes
 from jaxra._labels.reporting.designs import EXACT, NOUNS, PermutationDesign
 from jaxra._labels.reporting.report import Report
 from jaxra._labels.reporting.statistics import Outcome, by_frequency, by_refitting, of_variance
@@ -59,12 +60,14 @@ def test(
     checks.option("scheme", scheme, (None, *NOUNS))
     data.require_samples("test")
     if data.y is None:
-        raise ValueError("The test is of a link between x and y, but there is no y.")
-    if by != "model" and (study.estimator or model.alpha or study.tuned or not model.kind.needs_y):
+        return _of_one_block(study, by, scheme, strata, options)
+    by_mode = by == "axis" and not study.estimator and bool(model.alpha or study.tuned)
+    is_whole = study.estimator or model.alpha or study.tuned or not model.kind.needs_y
+    if by != "model" and is_whole and not by_mode:
         which = "by frequency" if study.estimator else f"of {model.kind.title}"
         raise ValueError(f"A test {which} is of the whole model, so by={by!r} does not apply.")
-    if by == "axis" and model.alpha != 0 and "y" not in model.kind.inverts:
-        raise ValueError(f"by='axis' tests the axes of RDA or CCA, and not {model.kind.title}'s.")
+    if by == "axis" and not by_mode and model.alpha != 0 and "y" not in model.kind.inverts:
+        raise ValueError(f"by='axis' is not for {model.kind.title}. Test the whole model.")
     if by in ("terms", "margin") and data.x.layout.kind == "field":
         raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
 
@@ -90,7 +93,10 @@ def test(
 
     named = None if strata is None else data.groups_of("strata", strata)[0]
     terms = data.x.layout.terms if model.kind.needs_y else pd.Index(["x"] * design.x.width)
-    outcome, facts, used = _in_strata(study, design, terms, named, by, run)
+    if by_mode:
+        outcome, facts, used = _by_mode(study, design, named, options)
+    else:
+        outcome, facts, used = _in_strata(study, design, terms, named, by, run)
     table, facts = outcome.table, note | series_note(study) | facts
     if outcome.least > 0.05:
         facts["Caution"] = f"so few rearrangements cannot give a p below {outcome.least:.2g}"
@@ -103,6 +109,40 @@ def test(
         table = pd.concat([table, last]).rename_axis(table.index.name)
     title = f"{outcome.statistic}, against {outcome.against}"
     return Significance(title, facts, table, *found, used)  # type: ignore[call-arg]
+
+
+def _by_mode(
+    study: Study, design: PermutationDesign, strata: np.ndarray | None, options: dict[str, Any]
+) -> tuple[Outcome, dict[str, str], str]:
+    """Whether x and y have a first, a second, … coupled mode. That does not depend on α."""
+    if np.iscomplexobj(design.x.values) or np.iscomplexobj(design.y.values):
+        raise ValueError("test takes real tables, but got complex ones.")
+    first = dataclasses.replace(
+        study.model, method="pls", n_components=1, options={}, x_rank=None, y_rank=None
+    )
+    plain = dataclasses.replace(study, model=first, tuned=False, chosen_splits=study.splits)
+
+    def run(design: PermutationDesign) -> Outcome:
+        return by_refitting(plain, design, options)
+
+    found = [
+        _in_strata(study, each, pd.Index(["x"] * each.x.width), strata, "model", run)
+        for each in modes.coupled_designs(study, design)
+    ]
+    return modes.in_sequence([each[0] for each in found]), *found[0][1:]
+
+
+def _of_one_block(
+    study: Study, by: str, scheme: str | None, strata: Any, options: dict[str, Any]
+) -> Significance:
+    if by != "axis" or study.estimator or study.model.kind.of_profiles or strata is not None:
+        raise ValueError(
+            "The test is of a link between x and y, but there is no y. For the modes of PCA in "
+            'time, pass by="axis", with no strata.'
+        )
+    outcome, used = modes.parallel_analysis(study, scheme, options)
+    title, table = f"{outcome.statistic}, against {outcome.against}", outcome.table
+    return Significance(title, {}, table, table["statistic"], table["p_value"], used)
 
 
 def test_variables(

@@ -52,8 +52,12 @@ def by_frequency(
     choice: dict[str, Any] = {"x_rank": model.x_rank} if is_regression else {"method": model.fit}
     if study.tuned:
         choice = {"method": study.retuned_fit}
-    options = options | design.tables | {"scheme": design.scheme}
-    result = frequency_test(estimator=estimator.function, **choice, **estimator.options, **options)
+    options = (
+        options
+        | estimator.arguments(study.data.x.labels, design.tables)
+        | {"scheme": design.scheme}
+    )
+    result = frequency_test(estimator=estimator.function, **choice, **options)
     index = pd.Index(np.asarray(result.frequencies), name="frequency")
     table = _table(result, "statistic p_value adjusted_p_value", index)
     title = f"The share of power explained, against {design.words(result, options)}"
@@ -68,9 +72,9 @@ def by_refitting(study: Study, design: PermutationDesign, options: dict[str, Any
         raise ValueError("test takes real tables, but got complex ones.")
     (rows, width), scale, weights = design.x.values.shape, 1.0, design.sample_weight
     if width > rows and "penalty" not in model.options:
-        x, scale = _principal(x, design, None), rows / width
+        x, scale = principal(x, design, None), rows / width
     kept = model.y_rank or max(MOST_RESPONSES, 2 * model.n_components)
-    responses = _principal(y, design, kept)
+    responses = principal(y, design, kept)
     observations = Observations.checked(x, responses, given, sample_weight=weights)
 
     splits, ranks = study.splits, study.offered_ranks if study.tuned else model.x_rank
@@ -118,7 +122,7 @@ def of_variance(
     if model.kind.needs_y and model.x_rank is not None:
         options["x_rank"] = min(model.x_rank, design.x.width)
     if (inverts_y := "y" in model.kind.inverts) or model.y_rank is not None:
-        tables["y"] = _principal(design.y, design, model.y_rank, whiten=inverts_y)
+        tables["y"] = principal(design.y, design, model.y_rank, whiten=inverts_y)
     if by == "axis":
         assert fit is not None
         axes = min(int(fit.x_rank), model.y_rank or design.y.width, len(design.x.values))
@@ -158,7 +162,7 @@ def _unshift(table: pd.DataFrame, residual: dict[str, Any], shift: float) -> Non
     table["variance"], residual["variance"] = variance, left
 
 
-def _principal(
+def principal(
     table: Any, design: PermutationDesign, rank: int | None, whiten: bool = False
 ) -> np.ndarray:
     """The coordinates of its residual on the conditions, along the leading principal axes."""

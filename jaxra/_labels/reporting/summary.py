@@ -66,7 +66,7 @@ def summarize(study: Study, fit: Fit) -> Summary:
     facts, accuracy = dict(_facts(study, fit)), None
     try:
         held_out = study.held_out
-        facts["Held out"] = study.described_folds() + _nesting(study)
+        facts["Held out"] = study.described_folds() + nesting(study)
         if study.data.classes is not None:
             accuracy = Unseen.of(study, "accuracy").accuracy
             commonest = np.average(study.data.responses.values, 0, study.data.counts).max()
@@ -82,7 +82,7 @@ def summarize(study: Study, fit: Fit) -> Summary:
     return Summary(headline(study), facts, _by_component(study, fit, held_out, accuracy))
 
 
-def _nesting(study: Study) -> str:
+def nesting(study: Study) -> str:
     if study.tuned:
         return ", with α tuned again without each"
     chosen = "terms" if study.selector else "components" if study.offered_components else None
@@ -113,6 +113,8 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     if data.lag:
         note = ", which by frequency only turns the phase" * (study.estimator is not None)
         yield "Lag", f"x {'leads' if data.lag > 0 else 'follows'} y by {abs(data.lag)}{note}"
+    if data.calendar is not None:
+        yield "Removed", f"the {' and the '.join(data.calendar.parts)}. Shares are of the anomalies"
     if (given := data.given) is not None:
         is_table = given.layout.kind == "table"
         yield "Given", some(given.layout.terms.unique()) if is_table else _count(given, "variable")
@@ -127,7 +129,8 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     if study.estimator is not None:
         dof = np.median(np.asarray(study.moments.dof))
         segments = study.moments.estimation.segments  # type: ignore[union-attr]
-        count, unused = len(segments.starts), data.n_samples - segments.starts[-1] - segments.length
+        count = len(segments.starts)
+        unused = max((length - segments.length) % segments.step for length in segments.trials)
         made = f"{study.estimator.name}, {count} segment{'s' * (count > 1)} of {segments.length}"
         rest = f". The last {unused} samples are not used" * bool(unused)
         yield "Spectrum", f"{made}, worth {dof:.1f} independent ones{rest}"
@@ -222,10 +225,13 @@ def _by_band(study: Study, fit: Fit, held_out: np.ndarray) -> pd.DataFrame:
     if study.model.alpha == 0:  # It is regression's, and far above what PLS explains by chance.
         columns["chance_at_most"] = np.asarray(chance_share(spectrum))
     band = np.arange(len(frequencies))
-    if len(frequencies) > MOST_ROWS:
+    names = study.estimator.band_names
+    if len(frequencies) > MOST_ROWS and not names:
         octaves = frequencies.max() / 2.0 ** np.arange(MOST_ROWS - 2, 0, -1)
         band = np.searchsorted(octaves, frequencies)
     bands = {_span(frequencies[band == k]): band == k for k in np.unique(band)}
+    if names:
+        bands = {f"{name} ({frequencies[k]:.4g})": band == k for k, name in enumerate(names)}
     bands["all"] = np.ones(len(band), bool)
     shares = itertools.product(bands.values(), columns.values())
     values = np.reshape(

@@ -58,13 +58,16 @@ class CalibrationResults(LabelledFit):
     @property
     def y_scores(self) -> Any:
         """U: y's latent variables. In PLS2 each is of what x's earlier ones leave of y."""
+        return self._by_sample(self._y_scores(), "y")
+
+    def _y_scores(self) -> np.ndarray:
         scores, data = self._x_scores("y_scores"), self._study.data
         if data.distances is not None:
             raise ValueError("Distances have no variables to combine. See the sites in scores().")
         preprocessing = self._bilinear.predictor.y_preprocessing
         y = bilinear.as_analysed(preprocessing, data.responses.values, data.conditions)
         parts = self._factors("y_scores"), np.asarray(self.fit.y_weights), y, scores
-        return self._by_sample(bilinear.y_side(*parts, self._study.model.variant)[1], "y")
+        return bilinear.y_side(*parts, self._study.model.variant)[1]
 
     @property
     def vip(self) -> Any:
@@ -94,7 +97,10 @@ class CalibrationResults(LabelledFit):
         unseen, data = self._unseen("held_out_predictions"), self._study.data
         rows, places = np.unique(unseen.rows, return_index=True)
         order = np.argsort(np.argsort(data.order)[rows])
-        return like_y(data, unseen.predictions[places[order]], data.responses.labels[rows[order]])
+        normals = data.normals(data.responses, data.x.labels[rows[order]])
+        return like_y(
+            data, unseen.predictions[places[order]] + normals, data.responses.labels[rows[order]]
+        )
 
     @property
     def accuracy(self) -> pd.Series:
@@ -132,9 +138,7 @@ class CalibrationResults(LabelledFit):
         reach = np.sqrt(squares * inflation(t2[:, None], data.n_samples))
         middle = np.asarray(self.fit.predict(inputs.x, inputs.given))
         ends = (middle - reach, middle + reach)
-        return PredictionInterval(
-            *(like_y(data, end[inputs.order], inputs.targets) for end in ends)
-        )
+        return PredictionInterval(*(inputs.responses(data, end) for end in ends))
 
     def outliers(
         self, x: Any = None, given: Any = None, *, confidence: float = 0.95
@@ -188,11 +192,14 @@ class CalibrationResults(LabelledFit):
         data.require_samples(user)
         return np.asarray(self.fit.transform(data.x.values, data.conditions)) * spreads
 
-    def _by_sample(self, values: np.ndarray, which: str) -> Any:
+    def _by_sample(self, values: np.ndarray, which: str, as_field: bool = False) -> Any:
         block, order = self._block(which), self._study.data.order
         axes = block.layout.sample_axis(block.labels[order]), self._components
         return labelled(
-            values[order], axes, f"{which}_scores", as_field=block.layout.kind == "field"
+            values[order],
+            axes,
+            f"{which}_scores",
+            as_field=as_field or block.layout.kind == "field",
         )
 
     def _classes(self, user: str) -> pd.Index:

@@ -67,9 +67,10 @@ class LabelledFit:
         checks.option("block", which, ("x", "y"))
         return self._study.data.x if which == "x" else self._study.data.responses
 
-    def _label(self, values: Any, name: str, *axes: Axis, **options: bool) -> Any:
-        if (frequencies := self.frequencies) is not None:
-            axes = Axis(frequencies, "frequency", f"cycles per {self.time_unit}"), *axes
+    def _label(self, values: Any, name: str, *axes: Axis, **options: Any) -> Any:
+        if (estimator := self._study.estimator) is not None:
+            units = f"cycles per {self.time_unit}"
+            axes = Axis(self.frequencies, "frequency", units, bands=estimator.band_names), *axes
         return labelled(values, axes, name, **{"as_field": self._study.data.has_fields} | options)
 
     def _plain(self, which: str, kind: str) -> np.ndarray:
@@ -82,10 +83,12 @@ class LabelledFit:
     def _by_variable(self, which: str, kind: str) -> Any:
         return self._over_variables(self._plain(which, kind), which, kind)
 
-    def _over_variables(self, values: Any, which: str, kind: str) -> Any:
+    def _over_variables(self, values: Any, which: str, kind: str, as_field: bool = False) -> Any:
         axes = self._block(which).layout.axis("variable"), self._components
-        units = kind == "patterns" and self._frequencies is None
-        return self._label(values, f"{which}_{kind}", *axes, as_field=False, units=units)
+        units: bool | str = kind == "patterns"
+        if units and self._frequencies is not None:
+            units = f"/ sqrt(cycles per {self.time_unit})"
+        return self._label(values, f"{which}_{kind}", *axes, as_field=as_field, units=units)
 
     def _by_pair(self, name: str) -> Any:
         return self._over_pairs(getattr(self.fit, name), name)

@@ -19,6 +19,7 @@ from jaxra._labels.reading.data import Data, LabelledBlock
 from jaxra._labels.reading.design import Coding, Design
 from jaxra._labels.reading.distances import Dissimilarities
 from jaxra._labels.reading.field import Grid
+from jaxra._labels.reading.seasons import Calendar
 from jaxra._labels.reading.steps import Step
 from jaxra._labels.reporting.selection import ForwardRule
 from jaxra._labels.storing.schema import SCHEMA, VALUE, Labels, Maybe, Numbers
@@ -75,6 +76,7 @@ def described(parts: Parts) -> dict[str, Any]:
         "y": data.y and _block_of(data.y),
         "given": data.given and _block_of(data.given),
         "given_are_columns_of_x": data.given_in_x,
+        "calendar": data.calendar and data.calendar._asdict(),
         "distances": data.distances
         and {
             "name": data.distances.name,
@@ -87,7 +89,12 @@ def described(parts: Parts) -> dict[str, Any]:
             "original_order": data.order,
             "are_times": data.are_times,
             "lag": data.lag,
-            "step": data.step and {"size": data.step.size, "unit": data.step.kind},
+            "step": data.step
+            and {
+                "size": data.step.size,
+                "unit": data.step.kind,
+                "offset_in_months": data.step.offset,
+            },
             "n_left_out": data.left_out,
             "groups": data.groups,
             "weights": data.sample_weight,
@@ -164,6 +171,7 @@ def _block_of(block: LabelledBlock) -> dict[str, Any]:
         "float_bytes": block.precision,
         "weights": block.weights,
         "transform": block.transform,
+        "slopes_on_calendar": block.climatology,
     }
 
 
@@ -210,11 +218,12 @@ def restored(document: dict[str, Any]) -> Parts:
         order=samples["original_order"],
         are_times=samples["are_times"],
         lag=samples["lag"],
-        step=step and Step(step["size"], step["unit"]),
+        step=step and Step(step["size"], step["unit"], step["offset_in_months"]),
         left_out=samples["n_left_out"],
         fold_scatters=sums and [*map(_scatter, sums)],
         sample_weight=samples["weights"],
         n_unsaved=digest["n_samples"] if digest else 0,
+        calendar=document["calendar"] and Calendar(**document["calendar"]),
     )
     if apart := document["distances"]:
         distances = Dissimilarities(
@@ -296,6 +305,7 @@ def _block(entry: dict[str, Any]) -> LabelledBlock:
         precision=entry["float_bytes"],
         weights=entry["weights"],
         transform=entry["transform"],
+        climatology=entry["slopes_on_calendar"],
     )
 
 

@@ -103,10 +103,16 @@ def _from_1(content: Any) -> dict:
 
 def _from_2(content: Any) -> dict:
     """Version 3 only adds entries."""
+    blocks = {
+        k: content[k] and content[k] | {"slopes_on_calendar": None} for k in ("x", "y", "given")
+    }
+    step = content["samples"]["step"]
     return content | {
+        **blocks,
         "method": content["method"] | {"components_tried": None},
-        "samples": content["samples"] | {"weights": None},
-        **dict.fromkeys(["distances", "selection", "digest"]),
+        "samples": content["samples"]
+        | {"weights": None, "step": step and step | {"offset_in_months": 0}},
+        **dict.fromkeys(["calendar", "distances", "selection", "digest"]),
     }
 
 

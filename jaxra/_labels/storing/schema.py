@@ -51,6 +51,7 @@ def _block(name: str) -> dict[str, Any]:
         "float_bytes": Numbers("i", name),
         "weights": Maybe(Numbers("iuf", name)),
         "transform": Maybe(str),
+        "slopes_on_calendar": Maybe(Numbers("fc", f"calendar {name}")),
     }
 
 
@@ -97,6 +98,17 @@ SCHEMA = {
     "y": Maybe(_block("y")),
     "given": Maybe(_block("given")),
     "given_are_columns_of_x": bool,
+    # What was removed from every block. Its columns are (regressors − mean) × mixing.
+    "calendar": Maybe(
+        {
+            "parts": [str],
+            "is_monthly": bool,
+            "n_harmonics": int,
+            "months": Numbers("i", "-"),
+            "mean": Numbers("f", "regressors"),
+            "mixing": Numbers("f", "regressors calendar"),
+        }
+    ),
     "distances": Maybe(
         {"name": str, "values": Numbers("f", "samples samples"), "y_is_species": bool}
     ),
@@ -129,7 +141,7 @@ SCHEMA = {
         "original_order": Numbers("i", "samples"),
         "are_times": bool,
         "lag": int,
-        "step": Maybe({"size": float, "unit": str}),
+        "step": Maybe({"size": float, "unit": str, "offset_in_months": int}),
         "n_left_out": int,
         "groups": Maybe(Numbers("i", "samples")),
         "weights": Maybe(Numbers("f", "samples")),

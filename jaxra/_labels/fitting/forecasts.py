@@ -1,0 +1,201 @@
+"""Refitting without each stretch of time, at one lead, as if that stretch were yet to come."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxra._inference.dependence import numbered
+from jaxra._inference.validation.folds import Split, splits_of_units
+from jaxra._labels.fitting import folds
+from jaxra._labels.fitting.rowwise import RowStudy
+from jaxra._labels.reading.data import Data, LabelledBlock
+from jaxra._labels.reading.seasons import Calendar
+from jaxra._labels.reading.steps import Step
+from jaxra._methods import bilinear
+
+LEAST_PAST = 0.1  # of the pairs, before which the past is too short to train on
+
+
+class Product(NamedTuple):
+    """A table of (samples, responses) as two thin factors, since fields at many leads are large."""
+
+    left: np.ndarray
+    right: np.ndarray
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.left @ self.right
+
+
+class FoldForecast(NamedTuple):
+    """Rows are those of the study's y, and values are in the terms that it holds them in."""
+
+    trained: np.ndarray
+    tested: np.ndarray
+    climatology: Product
+    anomaly: Product
+    latest: np.ndarray  # For each tested row, the last one known at the start, or else −1.
+    latest_climatology: Product
+
+    def persisted(self, y: np.ndarray) -> np.ndarray:
+        return (y[self.latest] - self.latest_climatology.values) * (self.latest >= 0)[:, None]
+
+
+class Pairs(NamedTuple):
+    """Rows of x, each with the row of y that comes `lag` steps later in its member."""
+
+    study: RowStudy
+    lag: int
+    places: np.ndarray  # of all x's rows, in steps. y's are the study's own lag later.
+    x: np.ndarray
+    y: np.ndarray
+
+    @classmethod
+    def of(cls, study: RowStudy, lag: int) -> Pairs:
+        data, places = study.data, study.dependence.time
+        if lag or data.lag:
+            places = (data.step or Step.of(data.x.labels, "lags")).places(data.x.labels)
+        assert places is not None
+        found = _latest(places, study.dependence.series, places + lag - data.lag)
+        rows = np.flatnonzero((found >= 0) & (places[found] == places + lag - data.lag))
+        if len(rows) < folds.USUAL:
+            raise ValueError(f"A lag of {lag} leaves {len(rows)} pairs. Choose shorter lags.")
+        return cls(study, lag, places, rows, found[rows])
+
+    def forecasts(self, past_only: bool) -> Iterator[FoldForecast]:
+        data = self.study.data
+        calendar = data.calendar and Calendar.of(data.x.labels[self.x], data.calendar.parts)
+        for train, test in self._splits(past_only):
+            is_short = len(train) < max(3, LEAST_PAST * len(self.x) * past_only)
+            found = None if is_short else self._forecast(train, test, calendar, past_only)
+            if found is not None:
+                yield found
+            elif not past_only:
+                raise ValueError(
+                    f"At a lag of {self.lag}, a fold has {len(train)} pairs to train on, which are "
+                    "too few to learn from. Use more folds, or a longer record."
+                )
+
+    def _splits(self, past_only: bool) -> Iterator[Split]:
+        """Without the training pairs whose span of time meets a tested pair's."""
+        step, times = self.study.data.step, self.places[self.x]
+        reach = abs(self.lag) - bool(step and step.offset)
+        for train, test in self._whole_splits():
+            keys = times
+            if np.isin(times[train], times[test]).any():  # The folds hold out members.
+                keys = times + self.study.dependence.series[self.x] * (np.ptp(times) + reach + 1)
+            tested = np.unique(keys[test])
+            ends = (np.searchsorted(tested, keys[train] + d) for d in (-reach, reach + 1))
+            kept = np.equal(*ends)
+            if past_only:
+                kept &= times[train] + reach < times[test].min()
+            yield np.sort(train[kept]), test
+
+    def _whole_splits(self) -> list[Split]:
+        """Plain runs of times are cut afresh, as an analysis at this lag would cut them."""
+        own, count = self.study.splits, len(self.study.splits)
+        if self.lag == self.study.data.lag:
+            return own
+        times = numbered(self.places[self.x])
+        if count <= times.max():
+            runs = splits_of_units(count, numbered(self.places), 0, None)
+            if all(map(np.array_equal, _flat(own), _flat(runs))):
+                return splits_of_units(count, times, 0, None)
+        found = [[np.flatnonzero(np.isin(self.x, rows)) for rows in split] for split in own]
+        return [(train, test) for train, test in found if len(test)]
+
+    def _forecast(
+        self, train: np.ndarray, test: np.ndarray, calendar: Calendar | None, past_only: bool
+    ) -> FoldForecast | None:
+        data, tested = self.study.data, self.y[test]
+        start = self.places[self.x[test]] + min(0, self.lag - 1) - data.lag
+        series = self.study.dependence.series
+        latest = _latest(self.places, series, start, series[tested])
+        known = ~np.isin(np.arange(data.n_samples), [tested, latest])
+        known &= (self.places < self.places[tested].min()) | (not past_only)
+        usual = _climatology(data, known, latest)
+        learned = calendar and calendar.relearned(data.x.labels[self.x[train]])
+        if usual is None or (calendar and not learned):
+            return None
+        training = self._data(train, learned)
+        model = bilinear.Bilinear.of(_rechosen(self.study, training).fit()).predictor
+
+        rows, y = self.x[test], model.y_preprocessing
+        labels = data.x.labels[rows]
+        x, given = (
+            own and own.values[rows] - training.normals(fitted, labels)
+            for own, fitted in zip(data.blocks[::2], training.blocks[::2], strict=True)
+        )
+        columns = learned.columns(labels) if learned else np.zeros((len(test), 0))
+        slopes: Any = training.responses.climatology if learned else np.zeros((0, len(y.mean)))
+        scores = bilinear.as_analysed(model.x_preprocessing, x, given) @ model.basis
+        departures = scores[:, :0] if given is None else given - y.given_mean
+        climatology = Product(
+            np.column_stack([np.ones(len(test)), columns]), np.vstack([y.mean, slopes])
+        )
+        anomaly = Product(
+            np.hstack([scores, departures]),
+            np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
+        )
+        return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual)
+
+    def _data(self, pairs: np.ndarray, calendar: Calendar | None) -> Data:
+        """A block at a time, so that only one is ever held twice."""
+        data, rows = self.study.data, self.x[pairs]
+
+        def taken(block: LabelledBlock | None, rows: np.ndarray) -> Any:
+            block = block and block.take(rows)
+            return block.less_calendar(columns) if block and calendar else block
+
+        columns: Any = calendar and calendar.columns(data.x.labels[rows])
+        bare = dataclasses.replace(data, x=data.x.of_numbers(data.x.values[:, :0]), y=None)
+        return dataclasses.replace(
+            bare.take(rows),
+            x=taken(data.x, rows),
+            y=taken(data.y, self.y[pairs]),
+            given=taken(data.given, rows),
+            calendar=calendar,
+        )
+
+
+def _flat(splits: list[Split]) -> list[np.ndarray]:
+    return [rows for split in splits for rows in split]
+
+
+def _latest(
+    places: np.ndarray, members: np.ndarray, limits: np.ndarray, whose: np.ndarray | None = None
+) -> np.ndarray:
+    """For each limit, that member's last row at or before it, or −1."""
+    whose = members if whose is None else whose
+    span = np.ptp(np.append(places, limits)) + 1
+    order = np.lexsort((places, members))
+    found = np.searchsorted((members * span + places)[order], whose * span + limits, "right") - 1
+    return np.where((found >= 0) & (members[order[found]] == whose), order[found], -1)
+
+
+def _climatology(data: Data, known: np.ndarray, rows: np.ndarray) -> Product | None:
+    """y's at those rows, from the `known` ones."""
+    calendar = data.calendar and known.any() and data.calendar.relearned(data.x.labels[known])
+    if not known.any() or (data.calendar and not calendar):
+        return None
+    columns = np.full((data.n_samples, 1), known.sum() ** -0.5)
+    if calendar:
+        columns = np.hstack([columns, calendar.columns(data.x.labels)])
+    return Product(columns[rows], (columns * known[:, None]).T @ data.responses.values)
+
+
+def _rechosen(study: RowStudy, training: Data) -> RowStudy:
+    """Whatever the data chose is chosen again, from these alone."""
+    found = study.on(None, data=training)
+    if not (study.tuned or study.offered_components):
+        return found
+    inner = folds.splits(training, found.dependence, None, 0, None, is_costly=True)
+    if study.tuned:
+        return found.on(
+            inner, model=dataclasses.replace(study.model, x_rank=study.offered_ranks)
+        ).tune()
+    return found.on(inner, model=study.searched.model).choose_components()

@@ -53,6 +53,7 @@ nav:
       - Series, groups and ensembles: samples.md
       - Ordination: ordination.md
       - Calibration: calibration.md
+      - Climate fields: fields.md
       - Moments: moments.md
       - Methods: methods.md
       - Cross-validation: validation.md

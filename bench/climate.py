@@ -85,7 +85,8 @@ def hindcast_with_xeofs(x: np.ndarray, y: np.ndarray, **options: Any) -> np.ndar
         model = _fitted(*known, **options)
         scores = model.scores()[0].transpose("time", "mode").values
         slopes = np.tensordot(np.linalg.pinv(scores), known[1].values, 1)
-        new = model.transform(X=_less(a[test], a[train])).transpose("time", "mode").values
+        with warnings.catch_warnings(action="ignore"):
+            new = model.transform(X=_less(a[test], a[train])).transpose("time", "mode").values
         errors += ((_less(b[test], b[train]).values - np.tensordot(new, slopes, 1)) ** 2).sum(0)
     return np.sqrt(errors / len(a))
 

@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 
 import jaxra
+from jaxra._labels.fitting import compression
 
 BOTH = ["season", "trend"]
 
@@ -93,10 +94,12 @@ def test_a_cell_that_is_all_season_counts_for_nothing():
 
 @pytest.mark.parametrize("past_only", [False, True])
 @pytest.mark.parametrize("standardize", [False, True])
-def test_the_hindcast_equals_plain_refitting(past_only, standardize):
-    x, y = fields()
+@pytest.mark.parametrize("shape", [(4, 5), (20, 20)])
+def test_the_hindcast_equals_plain_refitting(past_only, standardize, shape):
+    x, y = fields(shape=shape)
     result = jaxra.analyze(x, y, "pls", 2, remove=BOTH, standardize=standardize)
     hindcast = result.hindcast([0, 2, 5], past_only=past_only)
+    every, usuals = hindcast.predicted, hindcast.baselines["climatology"].predicted
     for lag, folds in hindcast.folds.items():
         assert len(folds) == 5 - past_only
         parts = []
@@ -105,21 +108,39 @@ def test_the_hindcast_equals_plain_refitting(past_only, standardize):
             assert abs(a[:, None] - b).min() == lag + 1
             assert not past_only or a.max() < b.min()
             found, usual = by_hand(x[a - lag], y[a], x[b - lag], y[b], standardize)
-            predicted = flat(hindcast.predicted.sel(lag=lag, time=tested))
+            predicted = flat(every.sel(lag=lag, time=tested))
             np.testing.assert_allclose(predicted, found, atol=1e-9, rtol=0)
-            climatology = hindcast.baselines["climatology"].predicted.sel(lag=lag, time=tested)
+            climatology = usuals.sel(lag=lag, time=tested)
             np.testing.assert_allclose(flat(climatology), usual, atol=1e-9, rtol=0)
             parts.append([found - usual, flat(y[b]) - usual])
         p, o = (np.concatenate(each) for each in zip(*parts, strict=True))
         expected = {
             "skill": 1 - ((p - o) ** 2).sum(0) / (o**2).sum(0),
             "rmse": np.sqrt(((p - o) ** 2).mean(0)),
-            "correlation": np.corrcoef(p.T, o.T).diagonal(20),
+            "correlation": np.corrcoef(p.T, o.T).diagonal(y[0].size),
         }
         for name, values in expected.items():
             np.testing.assert_allclose(getattr(hindcast, name).sel(lag=lag).values.ravel(), values)
     assert hindcast.score.idxmax() == 2
     assert (hindcast.baselines["climatology"].skill == 0).all()
+
+
+@pytest.mark.parametrize("size", [1, 1e-2, 1e-7])
+@pytest.mark.parametrize("remove", [None, BOTH])
+def test_wide_fields_of_very_unequal_units_lose_no_digits(size, remove, monkeypatch):
+    x, y = fields(shape=(20, 20))
+    units = xr.DataArray(
+        np.where(np.arange(400) < 2, 1, size).reshape(20, 20), x[0].drop_vars("time").coords
+    )
+    result = jaxra.analyze(x * units, y * units, "pls", 4, remove=remove, weights={"x": 1 + x.lat})
+    found = result.hindcast([0, 2])
+    monkeypatch.setattr(compression, "WIDE", np.inf)
+    expected = result.hindcast([0, 2])
+    for a, b in [
+        (found, expected),
+        (found.baselines["persistence"], expected.baselines["persistence"]),
+    ]:
+        assert abs((a.predicted - b.predicted) / units).max() < 1e-8
 
 
 def test_each_lag_is_the_hindcast_of_an_analysis_at_that_lag():

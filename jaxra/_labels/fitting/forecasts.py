@@ -11,6 +11,7 @@ import numpy as np
 from jaxra._inference.dependence import numbered
 from jaxra._inference.validation.folds import Split, splits_of_units
 from jaxra._labels.fitting import folds
+from jaxra._labels.fitting.compression import WEAKEST, Square, compressed
 from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.reading.data import Data, LabelledBlock
 from jaxra._labels.reading.seasons import Calendar
@@ -26,9 +27,8 @@ class Product(NamedTuple):
     left: np.ndarray
     right: np.ndarray
 
-    @property
-    def values(self) -> np.ndarray:
-        return self.left @ self.right
+    def values(self, part: slice) -> np.ndarray:
+        return self.left @ self.right[:, part]
 
 
 class FoldForecast(NamedTuple):
@@ -40,9 +40,42 @@ class FoldForecast(NamedTuple):
     anomaly: Product
     latest: np.ndarray  # For each tested row, the last one known at the start, or else −1.
     latest_climatology: Product
+    is_clear: bool  # Whether every component is strong enough to trust after compression.
 
-    def persisted(self, y: np.ndarray) -> np.ndarray:
-        return (y[self.latest] - self.latest_climatology.values) * (self.latest >= 0)[:, None]
+    def persisted(self, part: slice, y: np.ndarray) -> np.ndarray:
+        anomalies = y[self.latest, part] - self.latest_climatology.values(part)
+        anomalies[self.latest < 0] = 0
+        return anomalies
+
+
+def forecasts(study: RowStudy, lags: list[int], past_only: bool) -> list[list[FoldForecast]]:
+    """Those of each fold, for each lag."""
+    small, square = compressed(study)
+
+    def at(lag: int) -> list[FoldForecast]:
+        found = [*Pairs.of(small, lag).forecasts(past_only)]
+        if small is not study and not all(fold.is_clear for fold in found):
+            return [*Pairs.of(study, lag).forecasts(past_only)]
+        return _expanded(found, square) if square and found else found
+
+    return [*map(at, lags)]
+
+
+def _expanded(found: list[FoldForecast], square: Square) -> list[FoldForecast]:
+    """Back on y's own variables, in one pass over them."""
+    names = "climatology", "anomaly", "latest_climatology"
+    rights = [getattr(fold, name).right for fold in found for name in names]
+    ends = np.cumsum([*map(len, rights)])[:-1]
+    parts = iter(np.split(square.expanded(np.vstack(rights)), ends))
+
+    def expanded(name: str, product: Product) -> Product:
+        right = next(parts)
+        if name != "anomaly":  # A climatology's first row is its mean.
+            right[0] += square.mean
+        return product._replace(right=right)
+
+    changes: Any = ({k: expanded(k, getattr(fold, k)) for k in names} for fold in found)
+    return [fold._replace(**each) for fold, each in zip(found, changes, strict=True)]
 
 
 class Pairs(NamedTuple):
@@ -122,7 +155,8 @@ class Pairs(NamedTuple):
         if usual is None or (calendar and not learned):
             return None
         training = self._data(train, learned)
-        model = bilinear.Bilinear.of(_rechosen(self.study, training).fit()).predictor
+        fit = _rechosen(self.study, training).fit()
+        model, sizes = bilinear.Bilinear.of(fit).predictor, np.asarray(fit.eigenvalues)
 
         rows, y = self.x[test], model.y_preprocessing
         labels = data.x.labels[rows]
@@ -141,7 +175,8 @@ class Pairs(NamedTuple):
             np.hstack([scores, departures]),
             np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
         )
-        return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual)
+        is_clear = sizes.min() >= WEAKEST * sizes.max()
+        return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual, is_clear)
 
     def _data(self, pairs: np.ndarray, calendar: Calendar | None) -> Data:
         """A block at a time, so that only one is ever held twice."""
@@ -182,10 +217,11 @@ def _climatology(data: Data, known: np.ndarray, rows: np.ndarray) -> Product | N
     calendar = data.calendar and known.any() and data.calendar.relearned(data.x.labels[known])
     if not known.any() or (data.calendar and not calendar):
         return None
-    columns = np.full((data.n_samples, 1), known.sum() ** -0.5)
+    columns = np.ones((data.n_samples, 1))
     if calendar:
         columns = np.hstack([columns, calendar.columns(data.x.labels)])
-    return Product(columns[rows], (columns * known[:, None]).T @ data.responses.values)
+    weights = columns * known[:, None] / (columns[known] ** 2).sum(0)
+    return Product(columns[rows], weights.T @ data.responses.values)
 
 
 def _rechosen(study: RowStudy, training: Data) -> RowStudy:

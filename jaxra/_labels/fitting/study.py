@@ -134,7 +134,9 @@ class Study(abc.ABC):
     def observations(self, *, for_folds: bool = False) -> Observations:
         data, scaled = self.data, flag(self.model.standardize)
         blocks = data.x, data.y, data.fold_given if for_folds else data.given
-        return Observations.checked(*blocks, standardize=scaled, sample_weight=data.sample_weight)
+        return Observations.checked(
+            *blocks, standardize=scaled, borrow=True, sample_weight=data.sample_weight
+        )
 
     def weighted(self, moments: Moments) -> Moments:
         x, y, _ = self.data.blocks

@@ -24,7 +24,7 @@ from jaxra._labels.reading.steps import Step
 from jaxra._labels.reading.table import READ_AS_MISSING, Table, as_row
 
 ROUNDINGS = 4  # units in the last place, within which a variable is its own climatology
-AT_ONCE = 2**18  # values, so that a field needs no temporary of its own size
+AT_ONCE = 2**17  # values, so that a field needs no temporary of its own size
 
 Source = Table | Field
 Layout = Design | Grid
@@ -301,8 +301,8 @@ class Data:
         return numbered(source.take(complete_samples({name: source}, drop=False)))
 
 
-def column_runs(table: np.ndarray) -> list[slice]:
-    width = max(1, AT_ONCE // max(1, len(table)))
+def column_runs(table: np.ndarray, longer: int = 1) -> list[slice]:
+    width = max(1, longer * AT_ONCE // max(1, len(table)))
     return [slice(start, start + width) for start in range(0, table.shape[1], width)]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,17 +12,20 @@ import numpy as np
 
 from jaxra._core import checks
 from jaxra._extras import pd
-from jaxra._labels.fitting.forecasts import FoldForecast, Pairs
+from jaxra._labels.fitting.forecasts import FoldForecast, forecasts
 from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.fitting.unseen import Unseen
 from jaxra._labels.labelling import Axis, labelled
+from jaxra._labels.reading.data import column_runs
 from jaxra._labels.reporting import export
 from jaxra._labels.reporting.report import Report
 from jaxra._labels.reporting.summary import headline, nesting
 
 MAPS = ("skill", "correlation", "rmse")
 ROUNDING = 1e-13  # of a value: the anomalies of a constant
+
+Anomaly = Callable[[FoldForecast, slice], Any]  # The predicted one, for some of the responses.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -48,7 +52,7 @@ class Forecasts:
     _study: Study
     _lags: list[int] | None
     _folds: list[list[FoldForecast]]  # for each lag
-    _anomaly: Callable[[FoldForecast], Any]
+    _anomaly: Anomaly
 
     skill = property(lambda self: self._map("skill"))
     correlation = property(lambda self: self._map("correlation"))
@@ -65,11 +69,12 @@ class Forecasts:
     def _predicted(self, as_field: bool) -> Any:
         data = self._study.data
         rows = np.unique(np.concatenate([fold.tested for own in self._folds for fold in own]))
+        every = slice(None)
         values = np.full((len(self._folds), len(rows), data.responses.width), np.nan)
         for table, own in zip(values, self._folds, strict=True):
             for fold in own:
                 normals = data.normals(data.responses, data.x.labels[fold.tested])
-                found = fold.climatology.values + self._anomaly(fold) + normals
+                found = fold.climatology.values(every) + self._anomaly(fold, every) + normals
                 table[np.searchsorted(rows, fold.tested)] = found
         labels, layout = data.responses.labels[rows], data.responses.layout
         axes = *self._lag_axes, layout.sample_axis(labels), layout.axis("variable")
@@ -111,17 +116,16 @@ class Forecasts:
 
     def _means(self, folds: list[FoldForecast]) -> np.ndarray:
         """Of the predicted anomaly a and the observed one b: a, b, a², b², ab and (a − b)²."""
-        data, sums, count = self._study.data, 0.0, 0.0
-        for fold in folds:
-            b, counts = (
-                data.responses.values[fold.tested] - fold.climatology.values,
-                data.counts[fold.tested],
+        y, counts = self._study.data.responses.values, self._study.data.counts
+        sums, total = np.zeros((6, y.shape[1])), sum(counts[fold.tested].sum() for fold in folds)
+        for fold, part in itertools.product(folds, column_runs(y, 2)):
+            b = y[fold.tested, part] - fold.climatology.values(part)
+            a, shares = (
+                np.broadcast_to(self._anomaly(fold, part), b.shape),
+                counts[fold.tested] / total,
             )
-            a = np.broadcast_to(self._anomaly(fold), b.shape)
-            products = ((a, a), (b, b), (a, b), (errors := a - b, errors))
-            each = [np.einsum("i,ij,ij->j", counts, *pair) for pair in products]
-            sums, count = sums + np.array([counts @ a, counts @ b, *each]), count + counts.sum()
-        return np.divide(sums, count)
+            sums[:, part] += [shares @ each for each in (a, b, a * a, b * b, a * b, (a - b) ** 2)]
+        return sums
 
     def _arrays(self) -> dict[str, Any]:
         found = {name: self._map(name, as_field=True) for name in MAPS}
@@ -163,17 +167,17 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
     rows, data = _checked(study), study.data
     chosen = None if lags is None else _checked_lags(lags, data)
     every = chosen or [data.lag]
-    found = [[*Pairs.of(rows, lag).forecasts(past_only)] for lag in every]
+    found = forecasts(rows, every, past_only)
     if not all(found):
         raise ValueError(
             "No fold has enough of a past to train on. Use more folds, or a longer record."
         )
 
-    def forecasts(anomaly: Callable[[FoldForecast], Any]) -> Forecasts:
+    def by(anomaly: Anomaly) -> Forecasts:
         return Forecasts(study, chosen, found, anomaly)
 
-    model = forecasts(_modelled)
-    persistence = forecasts(functools.partial(FoldForecast.persisted, y=data.responses.values))
+    model = by(_modelled)
+    persistence = by(functools.partial(FoldForecast.persisted, y=data.responses.values))
     columns = {
         "score": model._scores,
         "persistence": persistence._scores,
@@ -183,7 +187,7 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
     facts = {
         "Held out": study.described_folds() + nesting(study),
         "Trained on": ("earlier pairs" if past_only else "pairs") + " that overlap no tested one",
-        "Climatology": f"the {' and '.join(['mean', *removed])} of each fold's training times",
+        "Climatology": f"the {' and '.join(removed) or 'mean'} of each fold's training times",
     }
     result = Hindcast(
         study,
@@ -193,17 +197,17 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
         f"Hindcast by {headline(study)}",
         facts,
         pd.DataFrame(columns, pd.Index(every, name="lag")),
-        {"climatology": forecasts(_none), "persistence": persistence},
+        {"climatology": by(_none), "persistence": persistence},
     )
     vars(result)["_figures"] = model._figures
     return result
 
 
-def _modelled(fold: FoldForecast) -> np.ndarray:
-    return fold.anomaly.values
+def _modelled(fold: FoldForecast, part: slice) -> np.ndarray:
+    return fold.anomaly.values(part)
 
 
-def _none(_: FoldForecast) -> float:
+def _none(*_: Any) -> float:
     return 0.0
 
 

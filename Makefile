@@ -31,6 +31,7 @@ experiments: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.schemes
 	$(BIN)/python -m experiments.coverage
 	$(BIN)/python -m experiments.calibration
+	$(BIN)/python -m experiments.hindcasts
 
 # Tests in one file share compiled programs, so each file stays with one process.
 # TEST_OPTIONS="-m slow" runs the rest, and JAXRA_ENGINE=jax compiles every call.

@@ -1,56 +1,71 @@
-"""How often a hindcast, a mode and a map are false, on fields with a season and a trend."""
+"""Fields on a grid: the winter means that the eofs package ships, and monthly files."""
 
-import argparse
+from pathlib import Path
+from typing import NamedTuple
 
+import h5py
 import numpy as np
-import xarray as xr
-from scipy import ndimage, signal
-
-import jaxra
-
-MONTHS, SHAPE = 240, (10, 16)
-DESIGNS = {"White noise": (0.0, 0.0), "Red, smooth noise": (0.7, 1.5)}  # memory, and width in cells
+from eofs.examples import example_data_path
+from scipy.io import netcdf_file
 
 
-def fields(seed: int, memory: float, width: float, link: float) -> list[xr.DataArray]:
-    """They share one mode, in the second half of their columns."""
-    rng, steps = np.random.default_rng(seed), np.arange(MONTHS)[:, None, None]
+class Field(NamedTuple):
+    values: np.ndarray  # (time, latitude, longitude), NaN over land
+    latitude: np.ndarray
+    longitude: np.ndarray
 
-    def red(*shape: int) -> np.ndarray:
-        values = ndimage.gaussian_filter(rng.normal(size=(MONTHS + 50, *shape)), (0, width, width))
-        values = signal.lfilter([1], [1, -memory], values, axis=0)[50:]
-        return values / values.std()
+    @property
+    def present(self) -> np.ndarray:
+        return ~np.isnan(self.values).all(0)
 
-    shared = link * red(1, 1) * (np.arange(SHAPE[1]) >= SHAPE[1] // 2)
-    time = xr.date_range("1990", periods=MONTHS, freq="MS")
-    phases, slopes = rng.normal(size=(2, 2, *SHAPE))
-    usual = 5 * np.sin(np.pi * steps / 6 + phases[:, None]) + 3 * slopes[:, None] * steps / MONTHS
-    dims = "time", "row", "column"
-    return [xr.DataArray(each + shared + red(*SHAPE), {"time": time}, dims) for each in usual]
+    @property
+    def weights(self) -> np.ndarray:
+        """√cos(latitude), which makes each cell's variance count by its area."""
+        return np.sqrt(np.cos(np.radians(self.latitude)).clip(0))[:, None]
 
+    def between(self, south: float, north: float) -> "Field":
+        rows = (south < self.latitude) & (self.latitude < north)
+        return self._replace(values=self.values[:, rows], latitude=self.latitude[rows])
 
-def outcome(seed: int, memory: float, width: float, link: float) -> list[float]:
-    x, y = fields(seed, memory, width, link)
-    result = jaxra.analyze(x, y, "pls", 2, remove=["season", "trend"])
-    maps = result.correlation_maps(key=seed, n_permutations=39)
-    found = maps.y_heterogeneous.significant.sel(component=1).values
-    false = found[:, : SHAPE[1] // 2] if link else found
-    first, second = maps.table["p_value"] <= 0.05
-    return [result.hindcast(1).score.item() > 0, first, second, false.sum() / max(1, found.sum())]
+    def table(self) -> np.ndarray:
+        """(time, cells), weighted and without land."""
+        return (self.values * self.weights)[:, self.present]
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100)
-    runs = range(parser.parse_args().runs)
-    print("| Fields | Skill at a month | Mode 1 found | Mode 2 found | False discovery rate |")
-    print("|---|---|---|---|---|")
-    for link in (0.0, 0.7):
-        for name, design in DESIGNS.items():
-            shares = np.mean([outcome(seed, *design, link) for seed in runs], axis=0)
-            cells = [name + ", and one mode" * bool(link), *(f"{each:.2f}" for each in shares)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    def as_map(self, pattern: np.ndarray) -> np.ndarray:
+        """A value for each of the table's cells, back on the grid and in the field's units."""
+        grid = np.full(self.present.shape, np.nan)
+        grid[self.present] = pattern
+        return grid / self.weights
 
 
-if __name__ == "__main__":
-    main()
+def sea_surface_temperature() -> Field:
+    """Pacific anomalies in °C, for November to March of 1963 to 2012."""
+    return _read("sst_ndjfm_anom.nc", "sst")
+
+
+def geopotential_height() -> Field:
+    """North Atlantic 500 hPa height in metres, for December to February of 1948 to 2012."""
+    return _read("hgt_djf.nc", "z")
+
+
+def tropical_pacific(sst: Path, slp: Path, years: range) -> tuple[Field, Field]:
+    """From the Kaplan SST file, which starts in 1856, and the HadSLP file, from 1871."""
+    return _monthly_anomalies(sst, "sst", 1856, years), _monthly_anomalies(slp, "slp", 1871, years)
+
+
+def _monthly_anomalies(path: Path, variable: str, first_year: int, years: range) -> Field:
+    """Departures from each calendar month's mean, from a NetCDF-4 file that starts in January."""
+    with h5py.File(path) as data:
+        months = data[variable][12 * (years.start - first_year) : 12 * (years.stop - first_year)]
+        latitude, longitude = data["lat"][:].astype(float), data["lon"][:].astype(float)
+    by_year = months.astype(float).reshape(len(years), 12, *months.shape[1:])
+    return Field((by_year - by_year.mean(0)).reshape(months.shape), latitude, longitude)
+
+
+def _read(file: str, variable: str) -> Field:
+    with netcdf_file(example_data_path(file), mmap=False, maskandscale=True) as data:
+        values, latitude, longitude = (
+            np.ma.filled(data.variables[name][:].astype(float), np.nan)
+            for name in (variable, "latitude", "longitude")
+        )
+    return Field(values.squeeze(), latitude, longitude)

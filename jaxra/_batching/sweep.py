@@ -68,7 +68,9 @@ class Sweep:
             frequencies = np.broadcast_to(self.frequencies, batch).reshape(-1, batch[-1])
             if (frequencies == frequencies[0]).all():
                 dims[-1], coords["frequency"] = "frequency", frequencies[0]
-        if (axes := self.axes) and [*map(len, axes.labels)] == batch[: len(axes.names)]:
+        if (axes := self.axes) and [*map(len, axes.labels)] == batch[
+            : len(batch) - ("frequency" in coords)
+        ]:
             if taken := [name for name in axes.names if name in coords]:
                 raise ValueError(
                     f"A parameter has the dimension {taken[0]!r}, as results do. Rename it."

@@ -184,7 +184,10 @@ def analyze(
                 "remove is for measured values, and not for classes, distances or correspondence "
                 "analysis. Pass the season or the time among the conditions, as given=."
             )
-        data = data.less_calendar(Calendar.of(data.x.labels, removed))
+        if times is False:
+            raise ValueError("remove takes the samples for times, but times=False. Leave one out.")
+        data = data.less_calendar(Calendar.of(data.x.labels, removed, data.counts))
+        data = dataclasses.replace(data, are_times=True)
     data = as_profiles(data) if kind.of_profiles else data
     if groups is None and estimator is None and not data.are_times:
         data = dataclasses.replace(data, groups=structure.replicates(data))
@@ -195,6 +198,8 @@ def analyze(
     )
     if estimator is None:
         study = study_of(data, model)
+        if data.groups is not None and data.are_times and data.y is not None:
+            structure.require_own_responses(data, study.dependence)
         is_costly = model.is_costly or by_cv
         if not data.fold_scatters and (is_costly or folds is not None or not is_plain):
             found = splits(data, study.dependence, folds, gap, shuffle, is_costly)

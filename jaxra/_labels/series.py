@@ -25,7 +25,9 @@ def anomalies(
     For a prediction pass `remove=` to `analyze` instead, so that each fold learns its own.
     """
     source = _read("anomalies", field, dim)
-    columns = Calendar.of(source.labels, checked_parts(remove) or ["season"]).columns(source.labels)
+    columns = Calendar.of(
+        source.labels, checked_parts(remove), np.ones(len(source.labels))
+    ).columns(source.labels)
 
     def less(table: np.ndarray) -> np.ndarray:
         table = table - table.mean(0)

@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
 from jaxra._core import checks
-from jaxra._core.axes import crossed
+from jaxra._core.axes import crossed, is_labelled
 from jaxra._engine import entry, ops, program, xp
 from jaxra._engine.trees import map_batch
 from jaxra._sources.state_space import StateSpace
@@ -86,6 +86,10 @@ def coupled_model(
 
 
 def _split_pair(name: str, pair: Any) -> dict[str, Any]:
+    if is_labelled(pair):
+        raise ValueError(
+            f"{name} is one DataArray. Pass a pair, (atmosphere, ocean), of which each may be one."
+        )
     length = len(pair) if isinstance(pair, tuple | list) or np.ndim(pair) else 1
     if length != 2:
         raise ValueError(f"{name} has length {length}. Pass a pair: (atmosphere, ocean).")

@@ -68,13 +68,20 @@ def predicted(
     counts = None
     if x is None:
         unseen, title = result._unseen("plot.predicted"), "Held out"
-        found, truth = unseen.predictions[:, place], data.responses.values[unseen.rows, place]
-        counts = data.counts[unseen.rows]
+        counts, normals = (
+            data.counts[unseen.rows],
+            data.normals(data.responses, data.x.labels[unseen.rows]),
+        )
+        found, truth = (
+            each[:, place]
+            for each in (unseen.predictions + normals, data.responses.values[unseen.rows] + normals)
+        )
     else:
         block, title = data.responses.like("measured", measured, data.are_times), "New samples"
         inputs = Inputs.read(result._study, x, given)
         rows = match({"x": inputs.targets, "measured": block.labels}, common=None)
-        found = np.asarray(result.fit.predict(inputs.x, inputs.given))[inputs.order]
+        found = np.asarray(result.fit.predict(inputs.x, inputs.given))
+        found = (found + data.normals(data.responses, inputs.labels))[inputs.order]
         found, truth = found[rows["x"], place], block.values[rows["measured"], place]
     ax, error = _style.canvas(ax), np.sqrt(np.average((found - truth) ** 2, weights=counts))
     color = _style.color(sum(line.get_marker() == "o" for line in ax.lines))

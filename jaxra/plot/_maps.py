@@ -103,7 +103,7 @@ def draw_map(
     if hasattr(ax, "projection") and "transform" not in style:
         style = style | {"transform": require("cartopy.crs", "maps").PlateCarree()}
     mesh = _draw(ax, values, style, amplitude, marked)
-    ax.set_facecolor("0.75" if amplitude is None else "white")
+    ax.set_facecolor("0.75" if amplitude is None else "0.6")
     ax.set_title(title, parse_math=False)
     # An inset has the map's own height, whatever its aspect.
     bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.03, 0, 0.035, 1)))

@@ -305,3 +305,30 @@ def test_on_cartopys_axes_a_map_lands_at_its_longitudes():
 def test_pls_of_a_tall_table_can_be_tested():
     x, y = (pd.DataFrame(flat(a)) for a in modes(n=1500, shape=(4, 5)))
     assert jaxra.analyze(x, y, "pls", 1).test(n_permutations=19).p_value == 0.05
+
+
+def test_the_modes_of_short_anomalies_of_noise_are_not_found():
+    each = (fields(3, link=0, seed=k, shape=(6, 10))[0][:30] for k in range(20))
+    found = [
+        jaxra.analyze(x, None, "pca", 1, remove=BOTH).test(by="axis", n_permutations=39)
+        for x in each
+    ]
+    assert sum(test.p_value.item() <= 0.05 for test in found) <= 3
+
+
+def test_unequal_weights_leave_fewer_samples_for_a_map():
+    rng = np.random.default_rng(0)
+    x, y = pd.DataFrame(rng.normal(size=(100, 1))), pd.DataFrame(rng.normal(size=(100, 300)))
+    result = jaxra.analyze(x, y, "pls", 1, sample_weight=[1] * 90 + [20] * 10)
+    assert (
+        result.correlation_maps(n_permutations=19).y_heterogeneous.p_value < 0.05
+    ).mean().item() < 0.1
+
+
+def test_an_eof_keeps_its_own_map_beside_an_unrelated_y(tmp_path):
+    maps = jaxra.analyze(modes([3])[0], modes([3], seed=1)[1], "pca", 1).correlation_maps()
+    assert maps.x_homogeneous.significant.mean() > 0.5
+    assert not maps.y_heterogeneous.significant.any()
+    maps.to_xarray().to_netcdf(tmp_path / "maps.nc")
+    with xr.open_datatree(tmp_path / "maps.nc") as opened:
+        xr.testing.assert_equal(opened["x_homogeneous/significant"], maps.x_homogeneous.significant)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 
 import jaxra
 from jaxra._labels.fitting import compression
@@ -288,8 +289,98 @@ def test_mistakes_are_named():
         (lambda: jaxra.analyze(x, y, "pls", dim=["run", "time"]), "no dimension 'run'"),
         (lambda: jaxra.analyze(sites, sites, "pls").hindcast(), "for times"),
         (lambda: jaxra.analyze(x, None, "pca").hindcast(), "there is none"),
+        (lambda: jaxra.analyze(x, y, "rda", remove=BOTH).adjusted_r_squared, "take remove="),
+        (
+            lambda: jaxra.analyze(sites, sites**2, "pls", remove="trend").predict(
+                sites.set_index(x.get_index("time")[:30])
+            ),
+            "fitted to numbers",
+        ),
         (lambda: result.hindcast([1.5]), "whole numbers"),
         (lambda: result.hindcast([500]), "leaves 0 pairs"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_each_member_has_its_own_climatology():
+    x, y = ensemble(link=0)
+    y = y + xr.DataArray([0, 5, 9], dims="member")
+    options = {"dim": ["member", "time"], "n_components": 2}
+    result = jaxra.analyze(x, y, "pls", remove=BOTH, **options)
+    plain = jaxra.analyze(jaxra.anomalies(x, BOTH), jaxra.anomalies(y, BOTH), "pls", **options)
+    xr.testing.assert_allclose(result.eigenvalues, plain.eigenvalues)
+    assert (result.hindcast([1, 12]).score < 0).all()
+    stranger = x[0].drop_vars("member")
+    each = result.predict(stranger.broadcast_like(x))
+    xr.testing.assert_allclose(result.predict(stranger), each.mean("member"))
+    by_member = jaxra.analyze(x, y, "pls", remove=BOTH, groups="member", **options)
+    assert -0.1 < by_member.hindcast(1).score.item() < 0
+
+
+@pytest.mark.parametrize("shape", [(4, 5), (30, 40)])
+def test_a_season_or_a_members_bias_that_was_not_removed_is_no_skill(shape):
+    x, y = ensemble(link=0, shape=shape)
+    result = jaxra.analyze(x[0], y[0], "pls", remove="trend")
+    assert result.held_out[-1] > 0.8
+    hindcast = result.hindcast()
+    assert hindcast.score < 0
+    xr.testing.assert_allclose(hindcast.predicted, result.held_out_predictions)
+    x, y = (jaxra.anomalies(a, BOTH) + 2 * a[:, 0].drop_vars("time") for a in (x, y))
+    assert jaxra.analyze(x, y, "pls", dim=["member", "time"]).hindcast(1).score < 0
+
+
+def test_members_that_share_their_y_cannot_be_held_out():
+    x, y = ensemble()
+    with pytest.raises(ValueError, match="y is the same in all the groups"):
+        jaxra.analyze(x, y[0].drop_vars("member"), "rda", dim=["member", "time"], groups="member")
+
+
+def test_a_useless_condition_does_not_raise_held_out_skill():
+    x, _ = fields(4, link=0, shape=(1, 2))
+    y, given = (
+        x + 0.3 * jaxra.anomalies(fields(4, 0, 1, (1, 2))[0], BOTH),
+        fields(4, 0, 2, (1, 1))[0],
+    )
+    found, plain = (
+        jaxra.analyze(x, y, "rda", remove=BOTH, given=z).held_out[-1] for z in (given, None)
+    )
+    assert 0.8 < plain < 0.95
+    assert abs(found - plain) < 0.15
+
+
+def test_the_climatology_has_the_samples_weights():
+    x, y = fields()
+    weights = np.where(np.arange(240) == 50, 1e-12, 1 + np.arange(240) % 5)
+    wild = y.copy()
+    wild[50] = 1e3
+    a, b = (jaxra.analyze(x, k, "pls", remove=BOTH, sample_weight=weights) for k in (y, wild))
+    xr.testing.assert_allclose(a.predict(), b.predict(), rtol=1e-9)
+    xr.testing.assert_allclose(a.held_out_predictions, a.hindcast().predicted, rtol=1e-10)
+
+
+def test_a_long_lag_keeps_the_form_of_the_season():
+    time = pd.date_range("2000", periods=125, freq="10D")
+    x, y = (a[:125].assign_coords(time=time) for a in fields())
+    changed = y.copy()
+    changed[-20:] += 50
+    a, b = (
+        jaxra.analyze(x, k, "pls", remove=BOTH).hindcast(8).predicted[0, -20:] for k in (y, changed)
+    )
+    np.testing.assert_allclose(a, b, rtol=1e-9)
+
+
+def test_months_of_two_seasons_pair_without_their_ends():
+    x, y = fields()
+    result = jaxra.analyze(
+        x[x.time.dt.season == "SON"], y[y.time.dt.season == "DJF"], "pls", lag=3, remove="season"
+    )
+    assert result.hindcast().table["samples"].item() == 58
+
+
+def test_the_picture_of_new_predictions_has_the_season():
+    x, y = (pd.DataFrame(flat(a), a.get_index("time")) for a in fields())
+    result = jaxra.analyze(x[:200], y[:200], "pls", remove=BOTH)
+    ax = jaxra.plot.predicted(result, x[200:], y[200:], ax=Figure().subplots())
+    drawn = [line.get_ydata() for line in ax.lines if len(line.get_ydata()) == 40]
+    np.testing.assert_allclose(drawn[0], result.predict(x[200:])[0])

@@ -19,6 +19,7 @@ import jaxra
 from jaxra._labels.storing import encoding
 from tests.helpers import DATA, assert_close, table
 from tests.labelled import dune, fields, months, signals
+from tests.labels.test_hindcast import ensemble
 
 FIELDS = ("eigenvalues", "x_weights", "y_patterns", "coefficients", "explained_y", "x_rank")
 
@@ -52,6 +53,11 @@ def selected():
 def calibrated():
     x, y = table("oliveoil_chemical"), table("oliveoil_sensory")
     return jaxra.analyze(x, y, "pls", "cv", standardize=True), x
+
+
+def anomalous():
+    x, y = ensemble(2, years=4, shape=(1, 2))
+    return jaxra.analyze(x, y, "pls", dim=["member", "time"], remove=["season", "trend"], lag=1), x
 
 
 def assert_alike(found, expected, tolerance):
@@ -88,6 +94,10 @@ def test_a_saved_result_opens_whole_and_so_does_each_stored_format(make, tmp_pat
 
 def test_what_version_3_added_opens_whole():
     assert_whole(jaxra.load(DATA / "format_3_selected.jaxra"), *selected(), 1e-9)
+    (original, x), loaded = anomalous(), jaxra.load(DATA / "format_3_anomalous.jaxra")
+    assert_whole(loaded, original, None, 1e-9)
+    assert_alike(loaded.predict(x), original.predict(x), 1e-9)
+    assert_alike(loaded.hindcast().predicted, original.hindcast().predicted, 1e-9)
     (original, x), bare = calibrated(), jaxra.load(DATA / "format_3_bare.jaxra")
     assert_whole(jaxra.load(DATA / "format_3_calibrated.jaxra"), original, x, 1e-9)
     assert_alike(bare.predict_interval(x).upper, original.predict_interval(x).upper, 1e-9)
@@ -182,9 +192,10 @@ CHECKSUMS = {
     "format_2_spectra": "25e46e9810510f7e4074d5c8",
     "format_2_tables": "7cee9e420fc79fc15460581a",
     "format_2_tallies": "149df577afd7d4eded0ae872",
-    "format_3_bare": "d10ec20bdf6ebd441d4e4c2b",
-    "format_3_calibrated": "5ce41c0a4eeb6796c7ff0f4f",
-    "format_3_selected": "e2f10aca0e1fdd4e7701334f",
+    "format_3_anomalous": "bbf251689c0f00b141392b5e",
+    "format_3_bare": "437698ae06d66b5ca6e7223a",
+    "format_3_calibrated": "73825b13f58d7b417c832b85",
+    "format_3_selected": "7318652d1f4f0332f869d6d7",
 }
 
 

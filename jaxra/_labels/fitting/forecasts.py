@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from jaxra._labels.reading.seasons import Calendar
 from jaxra._labels.reading.steps import Step
 from jaxra._methods import bilinear
 
+CLEARLY = 0.98  # of the error, below which a fuller climatology is the better one
 LEAST_PAST = 0.1  # of the pairs, before which the past is too short to train on
 
 
@@ -48,17 +50,42 @@ class FoldForecast(NamedTuple):
         return anomalies
 
 
-def forecasts(study: RowStudy, lags: list[int], past_only: bool) -> list[list[FoldForecast]]:
-    """Those of each fold, for each lag."""
+def forecasts(
+    study: RowStudy, lags: list[int], past_only: bool
+) -> tuple[list[list[FoldForecast]], Calendar | None]:
+    """Those of each fold for each lag, and the calendar of their climatology."""
     small, square = compressed(study)
+    reference = _fuller_calendar(small)
 
     def at(lag: int) -> list[FoldForecast]:
-        found = [*Pairs.of(small, lag).forecasts(past_only)]
+        found = [*Pairs.of(small, lag, reference).forecasts(past_only)]
         if small is not study and not all(fold.is_clear for fold in found):
-            return [*Pairs.of(study, lag).forecasts(past_only)]
+            return [*Pairs.of(study, lag, reference).forecasts(past_only)]
         return _expanded(found, square) if square and found else found
 
-    return [*map(at, lags)]
+    return [*map(at, lags)], reference or study.data.calendar
+
+
+def _fuller_calendar(study: RowStudy) -> Calendar | None:
+    """Knowing the season or the member is no skill, so climatology gets any that y still has."""
+    data = study.data
+    parts, offers = data.calendar.parts if data.calendar else [], []
+    if "season" not in parts and _keep_times(study):
+        for each in [["season", *parts]] + [[]] * (
+            not parts and study.dependence.member is not None
+        ):
+            with contextlib.suppress(ValueError):  # These times may have no season to learn.
+                offers.append(Calendar.of(data.x.labels, each, data.counts))
+    if not offers:
+        return None
+    errors = [study.climatology_errors(each) for each in (data.calendar, *offers)]
+    return offers[np.argmin(errors[1:])] if min(errors[1:]) < CLEARLY * errors[0] else None
+
+
+def _keep_times(study: RowStudy) -> bool:
+    """Whether the folds hold out whole times, and not members."""
+    time: Any = study.dependence.time
+    return not any(np.isin(time[train], time[test]).any() for train, test in study.splits)
 
 
 def _expanded(found: list[FoldForecast], square: Square) -> list[FoldForecast]:
@@ -86,9 +113,11 @@ class Pairs(NamedTuple):
     places: np.ndarray  # of all x's rows, in steps. y's are the study's own lag later.
     x: np.ndarray
     y: np.ndarray
+    reference: Calendar | None  # for climatology, if the model's own leaves some of it out
+    keeps_times: bool
 
     @classmethod
-    def of(cls, study: RowStudy, lag: int) -> Pairs:
+    def of(cls, study: RowStudy, lag: int, reference: Calendar | None) -> Pairs:
         data, places = study.data, study.dependence.time
         if lag or data.lag:
             places = (data.step or Step.of(data.x.labels, "lags")).places(data.x.labels)
@@ -97,11 +126,18 @@ class Pairs(NamedTuple):
         rows = np.flatnonzero((found >= 0) & (places[found] == places + lag - data.lag))
         if len(rows) < folds.USUAL:
             raise ValueError(f"A lag of {lag} leaves {len(rows)} pairs. Choose shorter lags.")
-        return cls(study, lag, places, rows, found[rows])
+        return cls(study, lag, places, rows, found[rows], reference, _keep_times(study))
 
     def forecasts(self, past_only: bool) -> Iterator[FoldForecast]:
         data = self.study.data
-        calendar = data.calendar and Calendar.of(data.x.labels[self.x], data.calendar.parts)
+        # A member that is held out whole has only its own climatology.
+        own, paired = (
+            data.calendar if self.keeps_times else None,
+            (data.x.labels[self.x], data.counts[self.x]),
+        )
+        calendar = own and (
+            own.relearned(*paired) or Calendar.of(paired[0], own.parts, paired[1], own)
+        )
         for train, test in self._splits(past_only):
             is_short = len(train) < max(3, LEAST_PAST * len(self.x) * past_only)
             found = None if is_short else self._forecast(train, test, calendar, past_only)
@@ -119,7 +155,7 @@ class Pairs(NamedTuple):
         reach = abs(self.lag) - bool(step and step.offset)
         for train, test in self._whole_splits():
             keys = times
-            if np.isin(times[train], times[test]).any():  # The folds hold out members.
+            if not self.keeps_times:
                 keys = times + self.study.dependence.series[self.x] * (np.ptp(times) + reach + 1)
             tested = np.unique(keys[test])
             ends = (np.searchsorted(tested, keys[train] + d) for d in (-reach, reach + 1))
@@ -150,8 +186,10 @@ class Pairs(NamedTuple):
         latest = _latest(self.places, series, start, series[tested])
         known = ~np.isin(np.arange(data.n_samples), [tested, latest])
         known &= (self.places < self.places[tested].min()) | (not past_only)
-        usual = _climatology(data, known, latest)
-        learned = calendar and calendar.relearned(data.x.labels[self.x[train]])
+        usual = _climatology(data, calendar and data.calendar, known, latest)
+        learned = calendar and calendar.relearned(
+            data.x.labels[self.x[train]], data.counts[self.x[train]]
+        )
         if usual is None or (calendar and not learned):
             return None
         training = self._data(train, learned)
@@ -175,6 +213,16 @@ class Pairs(NamedTuple):
             np.hstack([scores, departures]),
             np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
         )
+        if self.reference:
+            trained = np.isin(np.arange(data.n_samples), self.y[train])
+            fuller = _climatology(data, self.reference, trained, tested)
+            usual = _climatology(data, self.reference, known, latest)
+            if fuller is None or usual is None:
+                return None
+            lefts, rights = zip(
+                anomaly, climatology, fuller._replace(left=-fuller.left), strict=True
+            )
+            climatology, anomaly = fuller, Product(np.hstack(lefts), np.vstack(rights))
         is_clear = sizes.min() >= WEAKEST * sizes.max()
         return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual, is_clear)
 
@@ -184,8 +232,9 @@ class Pairs(NamedTuple):
 
         def taken(block: LabelledBlock | None, rows: np.ndarray) -> Any:
             block = block and block.take(rows)
-            return block.less_calendar(columns) if block and calendar else block
+            return block.less_calendar(columns, counts) if block and calendar else block
 
+        counts = data.counts[rows]
         columns: Any = calendar and calendar.columns(data.x.labels[rows])
         bare = dataclasses.replace(data, x=data.x.of_numbers(data.x.values[:, :0]), y=None)
         return dataclasses.replace(
@@ -212,15 +261,18 @@ def _latest(
     return np.where((found >= 0) & (members[order[found]] == whose), order[found], -1)
 
 
-def _climatology(data: Data, known: np.ndarray, rows: np.ndarray) -> Product | None:
+def _climatology(
+    data: Data, calendar: Calendar | None, known: np.ndarray, rows: np.ndarray
+) -> Product | None:
     """y's at those rows, from the `known` ones."""
-    calendar = data.calendar and known.any() and data.calendar.relearned(data.x.labels[known])
-    if not known.any() or (data.calendar and not calendar):
+    if not known.any():
         return None
-    columns = np.ones((data.n_samples, 1))
+    columns, counts = np.ones((data.n_samples, 1)), data.counts * known
     if calendar:
-        columns = np.hstack([columns, calendar.columns(data.x.labels)])
-    weights = columns * known[:, None] / (columns[known] ** 2).sum(0)
+        if not (learned := calendar.relearned(data.x.labels[known], counts[known])):
+            return None
+        columns = np.hstack([columns, learned.columns(data.x.labels)])
+    weights = columns * counts[:, None] / (counts @ columns**2)
     return Product(columns[rows], weights.T @ data.responses.values)
 
 

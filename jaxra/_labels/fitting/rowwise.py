@@ -21,6 +21,7 @@ from jaxra._inference.validation.scoring import HeldOut, errors_of_fit
 from jaxra._inference.validation.tuning import Tuner
 from jaxra._labels.fitting import folds
 from jaxra._labels.fitting.study import Study, flag
+from jaxra._labels.reading.seasons import Calendar
 from jaxra._methods.problem import require_range
 
 FIRST_OFFER = 20  # components. It is doubled while the best number is near it.
@@ -165,7 +166,24 @@ class RowStudy(Study):
             training = self.weighted(Moments(*observations.blocks_of(train)))
             yield training, HeldOut.of(observations, test, weights)
 
+    def climatology_errors(self, calendar: Calendar | None) -> float:
+        """y's held-out sum of squares about each fold's mean, and its regression on those."""
+        data, y = self.data, self._responses()
+        roots = np.sqrt(data.counts)[:, None]
+        design = roots * np.hstack(
+            [roots**0, *([calendar.columns(data.x.labels)] if calendar else [])]
+        )
+        total, y = 0.0, np.multiply(y, roots, out=y)
+        for train, test in self.splits:
+            weights = np.zeros(design.shape[::-1])
+            weights[:, train] = np.linalg.pinv(design[train], rtol=1e-8)
+            errors = y[test] - design[test] @ (weights @ y)
+            total += np.vdot(errors, errors).real
+        return total
+
     def _total(self) -> float:
+        if self.data.calendar is not None:  # A held-out anomaly is from its fold's climatology.
+            return self.climatology_errors(self.data.calendar)
         squares = (abs(self._responses()) ** 2).sum(1) * self.data.counts
         return sum(squares[test].sum() for _, test in self.splits)
 

@@ -21,6 +21,7 @@ from jaxra._labels.reading.rows import in_order
 SPATIAL = re.compile(r"\b(MEM|PCNM)\d+$")
 FEWEST_SPECIMENS, MOST_REPEATS = 8, 12
 ALIKE = 0.25  # of the variance that x would have within groups of unrelated rows
+SAME = 1e-12  # of a variance: what rounding leaves among equal values
 SHORT = 36  # times. From here each harmonic needs 6 of them, and before that 12.
 MOST_ROWS, RUN, MOST_COLUMNS = 5000, 50, 256  # that are looked at for serial dependence
 
@@ -92,6 +93,22 @@ def replicates(data: Data) -> np.ndarray | None:
     by_chance = (len(y) - len(sizes)) / (len(y) - 1)
     is_alike = np.isfinite(within).any() and np.nanmean(within) < ALIKE * by_chance
     return groups if is_alike else None
+
+
+def require_own_responses(data: Data, dependence: Dependence) -> None:
+    """Groups that share their y would train each other on the very values to be tested."""
+    time, groups = dependence.time, data.groups
+    assert time is not None
+    assert groups is not None
+    if share_within(groups[:, None], time)[0] > SAME:
+        within = share_within(
+            data.responses.values[:, :: 1 + data.responses.width // MOST_COLUMNS], time
+        )
+        if np.isfinite(within).any() and np.nanmax(within) < SAME:
+            raise ValueError(
+                "y is the same in all the groups at each time, so a group that is held out would "
+                "still be trained on. Leave out groups=, and whole times are held out."
+            )
 
 
 def unordered_text(data: Data) -> str | None:

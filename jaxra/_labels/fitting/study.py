@@ -211,8 +211,6 @@ class Study(abc.ABC):
     def _q_squared(self, errors: Any, total: Any) -> np.ndarray:
         """1 − PRESS / total, or with conditions by how much x raises that."""
         errors, total = np.asarray(errors), np.asarray(total)[..., None]
-        if self.data.calendar is not None and self.data.given is None:
-            total = errors[..., :1]  # A held-out anomaly is from its own fold's climatology.
         start = total if self.data.given is None else errors[..., :1]
         return (start - errors[..., 1:]) / np.where(total == 0, np.inf, total)
 

@@ -82,15 +82,15 @@ class LabelledBlock:
         scale = getattr(fit, f"_{which}_preprocessing").scale
         return self.layout.in_own_units(get(values), get(scale), self.weights)
 
-    def less_calendar(self, columns: np.ndarray) -> LabelledBlock:
-        """Less its regression on those, which are centred and orthonormal."""
+    def less_calendar(self, columns: np.ndarray, counts: np.ndarray) -> LabelledBlock:
+        """Less its regression on those, which are centred and orthonormal with those weights."""
         values = np.empty(self.values.shape, np.result_type(self.values, float))
         slopes = np.empty((columns.shape[1], self.width), values.dtype)
         rounding = ROUNDINGS * np.where(self.precision < 8, 2.0**-23, 2.0**-52 * len(values) ** 0.5)
         for part in column_runs(self.values):
-            mean = self.values[:, part].mean(0, dtype=values.dtype)
-            left = self.values[:, part] - mean
-            slopes[:, part] = columns.T @ left
+            left = self.values[:, part].astype(values.dtype)
+            left -= (mean := counts / counts.sum() @ left)
+            slopes[:, part] = columns.T * counts @ left
             left -= columns @ slopes[:, part]
             # What is all season, as sunlight is, must not leave rounding error to standardise.
             size = np.hypot(np.linalg.norm(slopes[:, part], axis=0), abs(mean) * len(left) ** 0.5)
@@ -169,7 +169,7 @@ class Data:
 
     def less_calendar(self, calendar: Calendar) -> Data:
         columns = calendar.columns(self.x.labels)
-        x, y, given = (block and block.less_calendar(columns) for block in self.blocks)
+        x, y, given = (block and block.less_calendar(columns, self.counts) for block in self.blocks)
         return dataclasses.replace(self, x=x, y=y, given=given, calendar=calendar)
 
     def normals(self, block: LabelledBlock, labels: pd.Index) -> Any:
@@ -256,6 +256,13 @@ class Data:
     def widths(self) -> dict[str, int]:
         blocks = {"x": self.x, "y": self.y, "given": self.given}
         return {name: block.width for name, block in blocks.items() if block is not None}
+
+    def require_no_calendar(self, user: str) -> None:
+        if self.calendar is not None:
+            raise ValueError(
+                f"{user} counts degrees of freedom, and does not take remove=. Pass the season or "
+                "the time among the conditions, as given=."
+            )
 
     def require_samples(self, user: str) -> None:
         if self.n_unsaved:

@@ -106,8 +106,13 @@ def _lagged_by_member(
     members = [each for each in rows["x"] if all(each in own for own in rows.values())]
     if len(members) < max(map(len, rows.values())) and not (common and members):
         _require_matched(labels, shared, common)
+    step = Step.of(labels["x"], "lag")
     pairs: dict[str, list] = {name: [] for name in labels}
     for member in members:
+        if not Step.of(stamps["x"][rows["x"][member]].sort_values(), "lag").resembles(step):
+            raise ValueError(
+                f"lag needs one step in all members, but {quoted(member)} has its own."
+            )
         found = match({name: stamps[name][rows[name][member]] for name in labels}, common, lag)
         for name, each in found.items():
             pairs[name].append(rows[name][member][each])
@@ -135,7 +140,7 @@ def _lagged(
             assert start is not None
             # One step on from an autumn is the next winter, however soon that comes.
             places[name] = own + (math.ceil if lag > 0 else math.floor)(start)
-            spare = abs(lag) if start % 1 else spare
+            spare = abs(lag)
         in_step = np.array_equal(places[name][shared[name]], places["x"][shared["x"]])
         if not in_step or not Step.of(each[in_order(each)], "lag").resembles(step):
             raise ValueError(f"lag needs x and {name} at the same steps. Resample one of them.")

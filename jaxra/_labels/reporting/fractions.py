@@ -79,6 +79,7 @@ def fractions(study: Study, sets: Mapping[Hashable, Any]) -> Fractions:
             "sets must be a dict of two to four names, each with its terms, as in "
             "{'soil': ['A1', 'Moisture'], 'use': 'Management + Use'}."
         )
+    study.data.require_no_calendar("Variation partitioning")
     tables, names = study.tables(), list(sets)
     masks = np.array([_mask(study, name, terms) for name, terms in sets.items()])
     first, *rest = (tables["x"].only(mask) for mask in masks)

@@ -20,7 +20,7 @@ from jaxra._labels.labelling import Axis, labelled
 from jaxra._labels.reading.data import column_runs
 from jaxra._labels.reporting import export
 from jaxra._labels.reporting.report import Report
-from jaxra._labels.reporting.summary import headline, nesting
+from jaxra._labels.reporting.summary import first_pair, headline, nesting
 
 MAPS = ("skill", "correlation", "rmse")
 ROUNDING = 1e-13  # of a value: the anomalies of a constant
@@ -33,7 +33,7 @@ class Forecasts:
     """One way to predict each held-out sample. With `lags`, each field has a first axis of them.
 
     An anomaly is from the climatology of the fold's training times: their mean, with whatever
-    `remove` named.
+    `remove` named, and with the season and each member's mean if y clearly has those.
 
     Attributes
     ----------
@@ -167,7 +167,7 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
     rows, data = _checked(study), study.data
     chosen = None if lags is None else _checked_lags(lags, data)
     every = chosen or [data.lag]
-    found = forecasts(rows, every, past_only)
+    found, calendar = forecasts(rows, every, past_only)
     if not all(found):
         raise ValueError(
             "No fold has enough of a past to train on. Use more folds, or a longer record."
@@ -183,12 +183,15 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
         "persistence": persistence._scores,
         "samples": [sum(len(fold.tested) for fold in own) for own in found],
     }
-    removed = data.calendar.parts if data.calendar else []
+    parts = " and ".join(calendar.parts if calendar else []) or "mean"
+    whose = ", for each member" * (calendar is not None and calendar.members is not None)
     facts = {
         "Held out": study.described_folds() + nesting(study),
         "Trained on": ("earlier pairs" if past_only else "pairs") + " that overlap no tested one",
-        "Climatology": f"the {' and '.join(removed) or 'mean'} of each fold's training times",
+        "Climatology": f"the {parts} of each fold's training times{whose}",
     }
+    if data.step and data.step.offset:
+        facts["First pair"] = first_pair(data)
     result = Hindcast(
         study,
         chosen,

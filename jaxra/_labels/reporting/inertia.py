@@ -44,6 +44,7 @@ def regresses(study: Study) -> bool:
 
 
 def adjusted_r_squared(study: Study) -> float:
+    study.data.require_no_calendar("Adjusted R²")
     observations = Observations.checked(**study.tables(), sample_weight=study.data.sample_weight)
     return float(adjusted_share(observations)) * dilution(study)
 

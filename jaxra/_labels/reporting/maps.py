@@ -10,6 +10,7 @@ import numpy as np
 from jaxra._inference.dependence import basis_of
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reading.data import column_runs
+from jaxra._labels.reporting import export
 from jaxra._labels.reporting.report import Report
 
 FEWEST = 1.0  # degrees of freedom
@@ -51,10 +52,20 @@ class CorrelationMaps(Report):
         Each mode's p-value, and the share of each map that is significant.
     """
 
+    _study: Study
     x_homogeneous: CorrelationMap
     x_heterogeneous: CorrelationMap | None = None
     y_homogeneous: CorrelationMap | None = None
     y_heterogeneous: CorrelationMap | None = None
+
+    def to_xarray(self) -> Any:
+        """A DataTree with a group for each map, for `to_netcdf` or `to_zarr`."""
+        groups = {
+            f"/{k}": v._asdict() for k, v in vars(self).items() if isinstance(v, CorrelationMap)
+        }
+        return export.tree(
+            {"/": {"mode_p_value": self.table["p_value"]}} | groups, self._study, self.facts
+        )
 
 
 def correlations(
@@ -83,6 +94,7 @@ def correlations(
         found[part] = (columns.T @ latent).clip(-1, 1)
         if is_dependent:
             dof[part] = np.minimum(dof[part], effective_samples(columns, latent) - 2)
+    dof = (dof + 2) / (1 + data.counts.var() / data.counts.mean() ** 2) - 2  # Kish's rule
     return found, special.betainc(dof.clip(FEWEST) / 2, 0.5, 1 - found**2)
 
 

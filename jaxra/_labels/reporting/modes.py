@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxra._core import checks
 from jaxra._extras import pd
-from jaxra._inference.dependence import residuals
+from jaxra._inference.dependence import basis_of, residuals
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reporting.designs import PermutationDesign
 from jaxra._labels.reporting.statistics import Outcome, principal
@@ -53,11 +53,13 @@ def parallel_analysis(
     rng = np.random.default_rng(np.asarray(jax.random.key_data(checks.random_key(options["key"]))))
     drawn = rng.permutation(data.x.width)[: max(MOST_VARIABLES, 4 * study.model.n_columns)]
     table = data.x.values[:, drawn] * study.multipliers["x"][drawn]
-    table = residuals(table, [] if data.given is None else [data.given.values])
-    series = np.ascontiguousarray(table[study.sequence()].T)
+    order, given = study.sequence(), data.fold_given
+    known = basis_of([table[:, :0], *([given.values] if given else [])])[order]
+    series = np.ascontiguousarray(residuals(table[order], [known]).T)
     windows = np.lib.stride_tricks.sliding_window_view(np.tile(series, 2), len(table), axis=1)
 
     def shares(series: np.ndarray) -> np.ndarray:
+        series = series - series @ known.conj() @ known.T  # It has as little room as the data had.
         values = np.linalg.eigvalsh(series @ series.conj().T)[::-1]
         return values[: study.model.n_columns] / (values.sum() or 1)
 

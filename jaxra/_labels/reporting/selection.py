@@ -82,6 +82,7 @@ class ForwardRule:
             return outcome.table["p_value"].item()
 
         test = by_design if data.are_times or data.groups is not None else None
+        data.require_no_calendar("Forward selection")
         observations = Observations.checked(**study.tables(), sample_weight=data.sample_weight)
         rules: Any = {"level": self.level, "bounded": self.bounded, "shift": study.shift}
         return forward(observations, owners, margins, test, **options, **rules)

@@ -18,7 +18,7 @@ from jaxra._labels.fitting.bare import BareStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.fitting.unseen import Unseen
 from jaxra._labels.names import quoted, some
-from jaxra._labels.reading.data import LabelledBlock
+from jaxra._labels.reading.data import Data, LabelledBlock
 from jaxra._labels.reporting.inertia import Inertia, adjusted_r_squared, regresses
 from jaxra._labels.reporting.report import Report
 
@@ -82,6 +82,11 @@ def summarize(study: Study, fit: Fit) -> Summary:
     return Summary(headline(study), facts, _by_component(study, fit, held_out, accuracy))
 
 
+def first_pair(data: Data) -> str:
+    """Which season goes with which rests on their stamps, whose meaning only the user knows."""
+    return f"x at {quoted(data.x.labels[0])}, and y at {quoted(data.responses.labels[0])}"
+
+
 def nesting(study: Study) -> str:
     if study.tuned:
         return ", with α tuned again without each"
@@ -113,6 +118,8 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     if data.lag:
         note = ", which by frequency only turns the phase" * (study.estimator is not None)
         yield "Lag", f"x {'leads' if data.lag > 0 else 'follows'} y by {abs(data.lag)}{note}"
+        if data.step and data.step.offset:
+            yield "First pair", first_pair(data)
     if data.calendar is not None:
         yield "Removed", f"the {' and the '.join(data.calendar.parts)}. Shares are of the anomalies"
     if (given := data.given) is not None:

@@ -28,7 +28,10 @@ class PredictionInterval(NamedTuple):
 class CalibrationResults(LabelledFit):
     @property
     def intercept(self) -> Any:
-        """For each response, the prediction where x and any conditions are zero."""
+        """For each response, the prediction where x and any conditions are zero.
+
+        After `remove=` it is for data less their season and trend, which keep their means.
+        """
         self._require_real("intercept")
         axis = self._block("y").layout.axis("variable")
         return self._label(self.fit.intercept, "intercept", axis, as_field=False, units=True)

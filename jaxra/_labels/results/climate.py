@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -123,11 +124,15 @@ class ClimateResults(CalibrationResults):
         count = len(self._components.labels)
         if data.y is not None:
             scores["y"] = self._y_scores()
-        by: Any = "axis" if data.y is None or study.model.kind.needs_y else "model"
-        test = significance.test(study, self.fit, by, None, None, options)
-        modes = np.full(count, test.p_value) if by == "model" else np.ones(count)
-        if by == "axis":
-            modes[: len(test.p_value)] = test.p_value.to_numpy()[:count]
+        # Components that x alone chose must be real, and for the other maps linked to y too.
+        if data.y is None or study.model.kind.needs_y:
+            test = significance.test(study, self.fit, "axis", None, None, options)
+            link = 0.0
+        else:
+            alone = dataclasses.replace(study, data=dataclasses.replace(data, y=None))
+            test = significance.test(alone, self.fit, "axis", None, None, options)
+            link = significance.test(study, self.fit, "model", None, None, options).p_value
+        modes = test.p_value.reindex(self._components.labels, fill_value=1.0).to_numpy()
 
         found, columns = {}, {"p_value": modes}
         for which in scores:
@@ -136,7 +141,9 @@ class ClimateResults(CalibrationResults):
             )
             for k, other in enumerate(scores):
                 r, p = (each[:, k * count : (k + 1) * count] for each in both)
-                adjusted = np.maximum(maps.benjamini_hochberg(p), modes)
+                adjusted = np.maximum(
+                    maps.benjamini_hochberg(p), modes.clip(link * ("y" in (which, other)))
+                )
                 name = f"{which}_{'homogeneous' if other == which else 'heterogeneous'}"
                 parts = [
                     self._over_variables(each, which, "correlation") for each in (r, p, adjusted)
@@ -145,7 +152,7 @@ class ClimateResults(CalibrationResults):
                 columns[name] = (adjusted <= rate).mean(0)
         title = f"The share of each map that is significant, at a false discovery rate of {rate:g}"
         table = pd.DataFrame(columns, self._components.labels)
-        return maps.CorrelationMaps(title, {"Modes": test.title}, table, **found)
+        return maps.CorrelationMaps(title, {"Modes": test.title}, table, study, **found)
 
     def reconstruct(self, n_components: int | None = None, block: Literal["x", "y"] = "x") -> Any:
         """A block rebuilt by regression on its own first latent variables, by default all of them.

@@ -102,9 +102,11 @@ SCHEMA = {
     "calendar": Maybe(
         {
             "parts": [str],
+            "is_dated": bool,
             "is_monthly": bool,
             "n_harmonics": int,
             "months": Numbers("i", "-"),
+            "members": Maybe(Labels("-")),
             "mean": Numbers("f", "regressors"),
             "mixing": Numbers("f", "regressors calendar"),
         }

@@ -76,7 +76,7 @@ class Sweep:
                     f"A parameter has the dimension {taken[0]!r}, as results do. Rename it."
                 )
             dims[: len(axes.names)] = axes.names
-            coords |= dict(zip(axes.names, map(list, axes.labels), strict=True))
+            coords = coords | dict(zip(axes.names, map(list, axes.labels), strict=True))
         fields = {name: np.array(getattr(self, name)) for name in _FIELDS + _SCALAR_FIELDS}
         dims = [*dims, "alpha", "component"]
         return xr.Dataset({name: (dims[: a.ndim], a) for name, a in fields.items()}, coords)

@@ -289,7 +289,10 @@ def test_mistakes_are_named():
         (lambda: jaxra.analyze(x, y, "pls", dim=["run", "time"]), "no dimension 'run'"),
         (lambda: jaxra.analyze(sites, sites, "pls").hindcast(), "for times"),
         (lambda: jaxra.analyze(x, None, "pca").hindcast(), "there is none"),
-        (lambda: jaxra.analyze(x, y, "rda", remove=BOTH).adjusted_r_squared, "take remove="),
+        (
+            lambda: jaxra.analyze(sites, sites**2, "rda", remove="trend").adjusted_r_squared,
+            "take remove=",
+        ),
         (
             lambda: jaxra.analyze(sites, sites**2, "pls", remove="trend").predict(
                 sites.set_index(x.get_index("time")[:30])
@@ -327,7 +330,7 @@ def test_a_season_or_a_members_bias_that_was_not_removed_is_no_skill(shape):
     assert hindcast.score < 0
     xr.testing.assert_allclose(hindcast.predicted, result.held_out_predictions)
     x, y = (jaxra.anomalies(a, BOTH) + 2 * a[:, 0].drop_vars("time") for a in (x, y))
-    assert jaxra.analyze(x, y, "pls", dim=["member", "time"]).hindcast(1).score < 0
+    assert jaxra.analyze(x, y, "pls", dim=["member", "time"]).hindcast(1).score.item() < 0
 
 
 def test_members_that_share_their_y_cannot_be_held_out():

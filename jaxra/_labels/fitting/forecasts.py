@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ CLEARLY = 0.98  # of the error, below which a fuller climatology is the better o
 LEAST_PAST = 0.1  # of the pairs, before which the past is too short to train on
 
 
-class Product(NamedTuple):
+class ThinTable(NamedTuple):
     """A table of (samples, responses) as two thin factors, since fields at many leads are large."""
 
     left: np.ndarray
@@ -38,10 +39,10 @@ class FoldForecast(NamedTuple):
 
     trained: np.ndarray
     tested: np.ndarray
-    climatology: Product
-    anomaly: Product
+    climatology: ThinTable
+    anomaly: ThinTable
     latest: np.ndarray  # For each tested row, the last one known at the start, or else −1.
-    latest_climatology: Product
+    latest_climatology: ThinTable
     is_clear: bool  # Whether every component is strong enough to trust after compression.
 
     def persisted(self, part: slice, y: np.ndarray) -> np.ndarray:
@@ -70,12 +71,19 @@ def _fuller_calendar(study: RowStudy) -> Calendar | None:
     """Knowing the season or the member is no skill, so climatology gets any that y still has."""
     data = study.data
     parts, offers = data.calendar.parts if data.calendar else [], []
-    if "season" not in parts and _keep_times(study):
-        for each in [["season", *parts]] + [[]] * (
-            not parts and study.dependence.member is not None
-        ):
-            with contextlib.suppress(ValueError):  # These times may have no season to learn.
-                offers.append(Calendar.of(data.x.labels, each, data.counts))
+    if "season" in parts or not _keep_times(study):
+        return None
+    learned = functools.partial(Calendar.of, data.x.labels, counts=data.counts)
+    if not parts and study.dependence.member is not None:
+        offers.append(learned([]))
+    with contextlib.suppress(ValueError):  # These times may have no season to learn.
+        full = learned(["season", *parts])
+        # x's modes can follow a smooth season more closely than each month's own mean does.
+        smooth = (full._replace(is_monthly=False, n_harmonics=count) for count in (1, 2, 3))
+        offers += [
+            full,
+            *(learned(full.parts, like=each) for each in smooth if len(full.months) == 12),
+        ]
     if not offers:
         return None
     errors = [study.climatology_errors(each) for each in (data.calendar, *offers)]
@@ -95,7 +103,7 @@ def _expanded(found: list[FoldForecast], square: Square) -> list[FoldForecast]:
     ends = np.cumsum([*map(len, rights)])[:-1]
     parts = iter(np.split(square.expanded(np.vstack(rights)), ends))
 
-    def expanded(name: str, product: Product) -> Product:
+    def expanded(name: str, product: ThinTable) -> ThinTable:
         right = next(parts)
         if name != "anomaly":  # A climatology's first row is its mean.
             right[0] += square.mean
@@ -206,10 +214,10 @@ class Pairs(NamedTuple):
         slopes: Any = training.responses.climatology if learned else np.zeros((0, len(y.mean)))
         scores = bilinear.as_analysed(model.x_preprocessing, x, given) @ model.basis
         departures = scores[:, :0] if given is None else given - y.given_mean
-        climatology = Product(
+        climatology = ThinTable(
             np.column_stack([np.ones(len(test)), columns]), np.vstack([y.mean, slopes])
         )
-        anomaly = Product(
+        anomaly = ThinTable(
             np.hstack([scores, departures]),
             np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
         )
@@ -222,7 +230,7 @@ class Pairs(NamedTuple):
             lefts, rights = zip(
                 anomaly, climatology, fuller._replace(left=-fuller.left), strict=True
             )
-            climatology, anomaly = fuller, Product(np.hstack(lefts), np.vstack(rights))
+            climatology, anomaly = fuller, ThinTable(np.hstack(lefts), np.vstack(rights))
         is_clear = sizes.min() >= WEAKEST * sizes.max()
         return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual, is_clear)
 
@@ -263,7 +271,7 @@ def _latest(
 
 def _climatology(
     data: Data, calendar: Calendar | None, known: np.ndarray, rows: np.ndarray
-) -> Product | None:
+) -> ThinTable | None:
     """y's at those rows, from the `known` ones."""
     if not known.any():
         return None
@@ -273,7 +281,7 @@ def _climatology(
             return None
         columns = np.hstack([columns, learned.columns(data.x.labels)])
     weights = columns * counts[:, None] / (counts @ columns**2)
-    return Product(columns[rows], weights.T @ data.responses.values)
+    return ThinTable(columns[rows], weights.T @ data.responses.values)
 
 
 def _rechosen(study: RowStudy, training: Data) -> RowStudy:

@@ -140,7 +140,8 @@ def _lagged(
             assert start is not None
             # One step on from an autumn is the next winter, however soon that comes.
             places[name] = own + (math.ceil if lag > 0 else math.floor)(start)
-            spare = abs(lag)
+            # Two seasons of one record each lack a partner at one end.
+            spare = abs(lag) if start % 1 or len(each) == len(labels["x"]) else 0
         in_step = np.array_equal(places[name][shared[name]], places["x"][shared["x"]])
         if not in_step or not Step.of(each[in_order(each)], "lag").resembles(step):
             raise ValueError(f"lag needs x and {name} at the same steps. Resample one of them.")

@@ -67,7 +67,9 @@ def test(
         which = "by frequency" if study.estimator else f"of {model.kind.title}"
         raise ValueError(f"A test {which} is of the whole model, so by={by!r} does not apply.")
     if by == "axis" and not by_mode and model.alpha != 0 and "y" not in model.kind.inverts:
-        raise ValueError(f"by='axis' is not for {model.kind.title}. Test the whole model.")
+        raise ValueError(
+            f"by='axis' tests the axes of RDA, CCA or PLS, and not {model.kind.title}'s."
+        )
     if by in ("terms", "margin") and data.x.layout.kind == "field":
         raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
 

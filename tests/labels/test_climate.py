@@ -4,6 +4,7 @@ import json
 import warnings
 
 import cartopy.crs
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -85,6 +86,17 @@ def test_rotated_mca_equals_xeofs(xeofs):
     assert_parallel(result.y_scores, peer.scores()[1])
     xr.testing.assert_allclose(result.predict(), jaxra.analyze(x, y, "pls", 3).predict())
     assert result.held_out[-1] > 0.5
+
+
+def test_rotated_mca_has_batches_and_derivatives():
+    x, y = (flat(a) for a in modes((3, 2), 60, shape=(2, 3)))
+
+    def first(scale):
+        scaled = x * scale ** np.arange(6)[None, :]
+        return jaxra.rotated_mca(jaxra.Moments.from_data(scaled, y), 2).eigenvalues[..., 0]
+
+    low, high = first(np.array([1 - 1e-5, 1 + 1e-5])[:, None, None])
+    np.testing.assert_allclose(jax.grad(first)(1.0), (high - low) / 2e-5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("padding", [True, False])

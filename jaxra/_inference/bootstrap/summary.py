@@ -189,7 +189,7 @@ def summarize(
     kurtosis = (scores**4).mean(0) * reciprocal((scores**2).mean(0) ** 2)
     kurtosis = ops.stop_gradient(kurtosis).clip(3)
     # Coefficients follow each component as far as it explains y, so late ones' tails hardly count.
-    gains = ops.stop_gradient(xp.diff(fit.explained_y, prepend=0))
+    gains = ops.stop_gradient(xp.diff(xp.pad(fit.explained_y, (1, 0))))
     overall = (kurtosis @ gains * reciprocal(gains.sum())).clip(3)
     overall_z, kurtosis = z * xp.sqrt(overall / 3), ops.cummax(kurtosis)
     z, trusted = z * xp.sqrt(kurtosis / 3), trust.patterns & (kurtosis <= MOST_KURTOSIS)

@@ -94,9 +94,8 @@ class LabelledBlock:
             left -= columns @ slopes[:, part]
             # What is all season, as sunlight is, must not leave rounding error to standardise.
             size = np.hypot(np.linalg.norm(slopes[:, part], axis=0), abs(mean) * len(left) ** 0.5)
-            left[
-                :, np.einsum("ij,ij->j", left, left.conj()).real <= (rounding[part] * size) ** 2
-            ] = 0
+            squares = np.einsum("ij,ij->j", left, left.conj()).real
+            left[:, squares <= (rounding[part] * size) ** 2] = 0
             np.add(left, mean, out=values[:, part])
         return dataclasses.replace(self, values=values, climatology=slopes)
 
@@ -220,6 +219,17 @@ class Data:
     def counts(self) -> np.ndarray:
         """How many times each sample counts."""
         return np.ones(len(self.order)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def evenness(self) -> float:
+        """Kish's effective share of the samples, which is 1 if their weights are equal."""
+        return self.counts.mean() ** 2 / (self.counts**2).mean()
+
+    def weighted_basis(self, regressors: np.ndarray) -> np.ndarray:
+        """Orthonormal, for a constant, these and any conditions, each times the counts' roots."""
+        known = dependence.basis_of([regressors, *([self.given.values] if self.given else [])])
+        design = np.column_stack([np.ones(len(known)), known])
+        return np.linalg.qr(np.sqrt(self.counts)[:, None] * design)[0]
 
     @property
     def responses(self) -> LabelledBlock:

@@ -164,9 +164,7 @@ class Step(NamedTuple):
 
     size: float
     kind: str  # "month", "second", or for plain numbers "number"
-    offset: int = (
-        0  # The months by which y's times are off x's steps, as winter's are off autumn's.
-    )
+    offset: int = 0  # The months by which y is off x's steps, as winter is off autumn.
 
     @classmethod
     def of(cls, labels: pd.Index, user: str) -> Step:

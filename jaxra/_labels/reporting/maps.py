@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxra._inference.dependence import basis_of
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reading.data import column_runs
 from jaxra._labels.reporting import export
@@ -76,8 +75,7 @@ def correlations(
 
     data, order = study.data, study.sequence()
     roots = np.sqrt(data.counts)[order, None]
-    known = basis_of([np.zeros((len(order), 1)), *([data.given.values] if data.given else [])])
-    basis = np.linalg.qr(roots * np.column_stack([np.ones(len(order)), known[order]]))[0]
+    basis = data.weighted_basis(table[:, :0])[order]
 
     def unit(columns: np.ndarray) -> np.ndarray:
         columns = roots * (columns[order] - columns[:1].astype(float))
@@ -94,7 +92,7 @@ def correlations(
         found[part] = (columns.T @ latent).clip(-1, 1)
         if is_dependent:
             dof[part] = np.minimum(dof[part], effective_samples(columns, latent) - 2)
-    dof = (dof + 2) / (1 + data.counts.var() / data.counts.mean() ** 2) - 2  # Kish's rule
+    dof = (dof + 2) * data.evenness - 2
     return found, special.betainc(dof.clip(FEWEST) / 2, 0.5, 1 - found**2)
 
 

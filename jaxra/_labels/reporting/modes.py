@@ -44,7 +44,7 @@ def parallel_analysis(
 ) -> tuple[Outcome, str]:
     """Horn's (1965) test: each eigenvalue against those of variables that are moved apart.
 
-    Shifting each by its own amount keeps its memory, and what its groups share.
+    Shifting each by its own amount keeps its memory, but not any steps that all take together.
     """
     data = study.data
     scheme = scheme or ("shift" if data.are_times or data.groups is not None else "free")

@@ -14,7 +14,7 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._engine import host_entry
 from jaxra._extras import pd
-from jaxra._inference.dependence import basis_of, lag_one
+from jaxra._inference.dependence import lag_one
 from jaxra._labels.labelling import labelled
 from jaxra._labels.names import quoted, suggestion
 from jaxra._labels.reporting import export, hindcast, maps, significance
@@ -93,7 +93,7 @@ class ClimateResults(CalibrationResults):
         data = self._study.data
         if self._study.model.method != "pca" or self._frequencies is not None:
             raise ValueError("North's rule is for PCA in time. See bootstrap().eigenvalues.")
-        count: Any = data.counts.sum() ** 2 / (data.counts**2).sum()
+        count: Any = data.n_samples * data.evenness if data.order.size else data.n_samples
         if serial and (data.are_times or data.groups is not None):
             data.require_samples("eigenvalue_errors")
             scores = np.asarray(self.fit.transform(data.x.values, data.conditions))
@@ -103,8 +103,6 @@ class ClimateResults(CalibrationResults):
                 follows = self._study.dependence.in_sequence()[1] > 0
             memory = lag_one(scores[order], follows) ** 2
             count = count * (1 - memory) / (1 + memory)
-        elif data.fold_scatters or data.n_unsaved:
-            count = data.n_samples
         errors = np.asarray(self.fit.eigenvalues) * np.sqrt(2 / np.maximum(count, 1))
         return self._label(errors, "eigenvalue_errors", self._components)
 
@@ -170,9 +168,7 @@ class ClimateResults(CalibrationResults):
             raise ValueError("reconstruct is not for a fit by frequency, or to distances.")
         scores = np.asarray(self.fit.transform(data.x.values, data.conditions))
         scores = self._y_scores() if own is not data.x else scores
-        known = basis_of([scores[:, :count], *([data.given.values] if data.given else [])])
-        roots = np.sqrt(data.counts)[:, None]
-        basis = np.linalg.qr(roots * np.column_stack([np.ones(len(known)), known]))[0]
+        basis, roots = data.weighted_basis(scores[:, :count]), np.sqrt(data.counts)[:, None]
         values = basis / roots @ ((basis * roots).conj().T @ own.values)
         values = (values + data.normals(own, data.x.labels))[data.order]
         axes = own.layout.sample_axis(own.labels[data.order]), own.layout.axis("variable")

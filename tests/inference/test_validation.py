@@ -173,6 +173,12 @@ def test_an_alpha_that_makes_no_difference_is_that_of_pls():
         assert jaxra.tune_alpha(x[:, :2], y, 2).alpha == 1
 
 
+def test_rounding_hardly_moves_the_tuned_alpha():
+    (x, y), rng = linked(0, 24), np.random.default_rng(0)
+    nudged = (x * (1 + 2e-16 * rng.normal(size=x.shape)) for _ in range(6))
+    assert np.ptp([jaxra.tune_alpha(each, y, 2).alpha for each in nudged]) < 3e-11
+
+
 def test_the_tuned_alpha_does_not_depend_on_the_units():
     x, y = ill_conditioned(1)
     tuned, rescaled = jaxra.tune_alpha(x, y, 2), jaxra.tune_alpha(x * 1e-9, y * 1e4, 2)

@@ -154,6 +154,20 @@ def test_each_real_mode_is_found_and_no_other(method):
     assert (result.test(by="axis", n_permutations=99).p_value <= 0.05).tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.parametrize("sizes", [[10] * 8, [3, 20, 8, 12, 5, 30, 9, 6, 14]])
+def test_variables_that_differ_between_groups_each_in_its_own_way_have_no_mode(sizes):
+    rng, groups = np.random.default_rng(0), pd.Series(np.repeat(range(len(sizes)), sizes))
+
+    def p_value(shared):
+        means = rng.normal(size=(len(sizes), 20)) + shared * rng.normal(size=(len(sizes), 1))
+        x = pd.DataFrame(means[groups] + rng.normal(size=(len(groups), 20)))
+        result = jaxra.analyze(x, None, "pca", 1, groups=groups)
+        return result.test(by="axis", n_permutations=39).p_value.item()
+
+    assert np.mean([p_value(0) <= 0.05 for _ in range(40)]) < 0.13
+    assert np.mean([p_value(2) <= 0.05 for _ in range(10)]) > 0.8
+
+
 def test_the_maps_allow_for_memory_and_find_the_real_cells():
     null = []
     for seed in range(4):

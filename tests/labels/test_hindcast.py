@@ -196,6 +196,20 @@ def test_noise_with_a_season_and_a_trend_has_no_skill_and_no_discoveries(seed):
     assert not result.correlation_maps().table.drop(columns="p_value").any().any()
 
 
+@pytest.mark.parametrize("remove", [None, "season", "trend"])
+def test_a_season_or_a_trend_that_was_not_removed_is_no_skill(remove):
+    result = jaxra.analyze(*fields(link=0, shape=(12, 15)), "pls", remove=remove)
+    hindcast = result.hindcast([1, 6])
+    assert "season and trend" in hindcast.facts["Climatology"]
+    assert (hindcast.score < 0.01).all()
+
+
+def test_a_trend_in_numbered_samples_is_no_skill():
+    rng, steps = np.random.default_rng(0), np.arange(200)[:, None]
+    x, y = (pd.DataFrame(steps / 40 + rng.normal(size=(200, 5))) for _ in "xy")
+    assert jaxra.analyze(x, y, "pls", 1).hindcast([1]).score.item() < 0
+
+
 def test_autumn_predicts_the_next_winter_with_no_relabelling(tmp_path):
     x, y = (a.resample(time="QS-DEC").mean() for a in fields(40))
     autumn, winter = x[x.time.dt.month == 9], y[y.time.dt.month == 12]

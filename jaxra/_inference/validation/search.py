@@ -148,9 +148,14 @@ def _near_vertex(around: Points) -> Array:
 
 @program()
 def _narrowed(around: Points, new: Points) -> Points:
-    """Rounding must not choose among points that all but tie, so the vertex wins those."""
+    """Rounding must not choose among points that all but tie.
+
+    The old peak wins those, since rounding moves a vertex the more the closer its three points are.
+    Of the new ones, the vertex does.
+    """
     both = jax.tree.map(lambda a, b: xp.concatenate([a, b]), new, around)
     merit = ops.put(both.scores, 0, new.scores[0] + 16 * epsilon(new.scores))
+    merit = ops.put(merit, BATCH + 1, around.scores[1] + TIE)
     inner = (both.odds > around.odds[0]) & (both.odds < around.odds[2])
     return _bracket(both, both.at(xp.where(inner, merit, -xp.inf).argmax()).odds)
 

@@ -16,7 +16,7 @@ from jaxra._labels.fitting import folds
 from jaxra._labels.fitting.compression import WEAKEST, Square, compressed
 from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.reading.data import Data, LabelledBlock
-from jaxra._labels.reading.seasons import Calendar
+from jaxra._labels.reading.seasons import PARTS, Calendar
 from jaxra._labels.reading.steps import Step
 from jaxra._methods import bilinear
 
@@ -68,26 +68,37 @@ def forecasts(
 
 
 def _fuller_calendar(study: RowStudy) -> Calendar | None:
-    """Knowing the season or the member is no skill, so climatology gets any that y still has."""
-    data = study.data
-    parts, offers = data.calendar.parts if data.calendar else [], []
-    if "season" in parts or not _keep_times(study):
+    """Knowing the season, the trend or the member is no skill, so climatology gets what y has."""
+    own = study.data.calendar
+    if (own and len(own.parts) == len(PARTS)) or not _keep_times(study):
         return None
-    learned = functools.partial(Calendar.of, data.x.labels, counts=data.counts)
+    best, least = own, study.climatology_errors(own)
+    for offers_beyond in (_with_season, _with_trend):
+        if offers := [*offers_beyond(study, best)]:
+            errors = [*map(study.climatology_errors, offers)]
+            if min(errors) < CLEARLY * least:
+                best, least = offers[np.argmin(errors)], min(errors)
+    return None if best is own else best
+
+
+def _with_season(study: RowStudy, calendar: Calendar | None) -> Iterator[Calendar]:
+    parts = calendar.parts if calendar else []
+    learned = functools.partial(Calendar.of, study.data.x.labels, counts=study.data.counts)
     if not parts and study.dependence.member is not None:
-        offers.append(learned([]))
-    with contextlib.suppress(ValueError):  # These times may have no season to learn.
-        full = learned(["season", *parts])
-        # x's modes can follow a smooth season more closely than each month's own mean does.
-        smooth = (full._replace(is_monthly=False, n_harmonics=count) for count in (1, 2, 3))
-        offers += [
-            full,
-            *(learned(full.parts, like=each) for each in smooth if len(full.months) == 12),
-        ]
-    if not offers:
-        return None
-    errors = [study.climatology_errors(each) for each in (data.calendar, *offers)]
-    return offers[np.argmin(errors[1:])] if min(errors[1:]) < CLEARLY * errors[0] else None
+        yield learned([])
+    if "season" not in parts:
+        with contextlib.suppress(ValueError):  # These times may have no season to learn.
+            yield (full := learned(["season", *parts]))
+            # x's modes can follow a smooth season more closely than each month's own mean does.
+            for count in (1, 2, 3) if len(full.months) == 12 else ():
+                yield learned(full.parts, like=full._replace(is_monthly=False, n_harmonics=count))
+
+
+def _with_trend(study: RowStudy, calendar: Calendar | None) -> Iterator[Calendar]:
+    data, parts = study.data, calendar.parts if calendar else []
+    if "trend" not in parts:
+        with contextlib.suppress(ValueError):  # Labels that are text give no distances in time.
+            yield Calendar.of(data.x.labels, [*parts, "trend"], data.counts, calendar)
 
 
 def _keep_times(study: RowStudy) -> bool:

@@ -33,7 +33,7 @@ class Forecasts:
     """One way to predict each held-out sample. With `lags`, each field has a first axis of them.
 
     An anomaly is from the climatology of the fold's training times: their mean, with whatever
-    `remove` named, and with the season and each member's mean if y clearly has those.
+    `remove` named, and with the season, the trend and each member's mean if y clearly has those.
 
     Attributes
     ----------

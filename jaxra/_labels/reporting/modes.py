@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxra._core import checks
 from jaxra._extras import pd
-from jaxra._inference.dependence import basis_of, residuals
+from jaxra._inference.dependence import basis_of, group_means, residuals
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.reporting.designs import PermutationDesign
 from jaxra._labels.reporting.statistics import Outcome, principal
@@ -44,7 +44,7 @@ def parallel_analysis(
 ) -> tuple[Outcome, str]:
     """Horn's (1965) test: each eigenvalue against those of variables that are moved apart.
 
-    Shifting each by its own amount keeps its memory, but not any steps that all take together.
+    Shifting each by its own amount keeps its memory. Its means over groups or members move whole.
     """
     data = study.data
     scheme = scheme or ("shift" if data.are_times or data.groups is not None else "free")
@@ -56,7 +56,12 @@ def parallel_analysis(
     order, given = study.sequence(), data.fold_given
     known = basis_of([table[:, :0], *([given.values] if given else [])])[order]
     series = np.ascontiguousarray(residuals(table[order], [known]).T)
-    windows = np.lib.stride_tricks.sliding_window_view(np.tile(series, 2), len(table), axis=1)
+    groups = study.dependence.member if data.are_times else None
+    groups = data.groups if groups is None else groups
+    groups = np.zeros(len(table), int) if groups is None else groups[order]
+    means = group_means(series.T, groups).T
+    within = series - means[:, groups]
+    windows = np.lib.stride_tricks.sliding_window_view(np.tile(within, 2), len(table), axis=1)
 
     def shares(series: np.ndarray) -> np.ndarray:
         series = series - series @ known.conj() @ known.T  # It has as little room as the data had.
@@ -66,7 +71,10 @@ def parallel_analysis(
     def moved() -> np.ndarray:
         if scheme == "free":
             return rng.permuted(series, axis=1)
-        return windows[np.arange(len(series)), rng.integers(len(table), size=len(series))]
+        shifted = windows[np.arange(len(series)), rng.integers(len(table), size=len(series))]
+        if not groups.any():
+            return shifted
+        return shifted + (rng.permuted(means, axis=1) - group_means(shifted.T, groups).T)[:, groups]
 
     found, null = shares(series), np.array([shares(moved()) for _ in range(total)])
     p = np.maximum.accumulate((1 + (null >= found * (1 - 1e-9)).sum(0)) / (1 + total))

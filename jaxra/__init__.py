@@ -12,12 +12,13 @@ import jax
 from jaxra import bases, plot
 from jaxra._batching.sparse_path import SparsePath, sparse_pca_path
 from jaxra._batching.sweep import Sweep, sweep
-from jaxra._core.checks import ConvergenceWarning, RankWarning
+from jaxra._core.checks import ConvergenceWarning, RankWarning, StationarityWarning
 from jaxra._core.fit import Fit
 from jaxra._core.moments import Moments
 from jaxra._engine import use_engine
 from jaxra._inference.bootstrap.resampling import bootstrap
 from jaxra._inference.bootstrap.summary import Bootstrap, Estimate
+from jaxra._inference.likelihood import Calibrated, calibrate
 from jaxra._inference.permutation.anova import PermutationTest, permutation_test
 from jaxra._inference.permutation.frequency import FrequencyTest, frequency_test
 from jaxra._inference.permutation.pls import TraceTest, trace_test
@@ -59,7 +60,9 @@ from jaxra._methods.spectral.coherence import Coherence, coherence, multiple_coh
 from jaxra._methods.spectral.lags import LagFilter, lag_filter
 from jaxra._methods.varimax import varimax
 from jaxra._sources.abundances import chord, hellinger
+from jaxra._sources.autoregression import Autoregression
 from jaxra._sources.coupled import coupled_model
+from jaxra._sources.filtering import ModelForecast
 from jaxra._sources.spectra.estimators import multitaper, welch
 from jaxra._sources.spectra.tapers import dpss
 from jaxra._sources.state_space import StateSpace
@@ -79,9 +82,11 @@ def __getattr__(name: str) -> Any:
 __all__ = [
     "AR1",
     "Analysis",
+    "Autoregression",
     "Band",
     "BandMaps",
     "Bootstrap",
+    "Calibrated",
     "Coherence",
     "ConvergenceWarning",
     "CorrelationMap",
@@ -97,6 +102,7 @@ __all__ = [
     "History",
     "Intervals",
     "LagFilter",
+    "ModelForecast",
     "Moments",
     "Ordination",
     "Partition",
@@ -110,6 +116,7 @@ __all__ = [
     "SparseFit",
     "SparsePath",
     "StateSpace",
+    "StationarityWarning",
     "Summary",
     "Sweep",
     "TraceTest",
@@ -122,6 +129,7 @@ __all__ = [
     "band_summary",
     "bases",
     "bootstrap",
+    "calibrate",
     "cca",
     "chance_share",
     "chord",

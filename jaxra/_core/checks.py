@@ -30,6 +30,10 @@ class RankWarning(UserWarning):
     """Variation was left out of a fit, since rounding error could account for it."""
 
 
+class StationarityWarning(UserWarning):
+    """A stationary model was fitted to series that may have a trend, a season or a random walk."""
+
+
 def known(value: Any) -> np.ndarray | None:
     """The value in NumPy if it is concrete, as it also is under a plain `grad`."""
     if is_traced(value):
@@ -96,6 +100,20 @@ def numbers(
                 f"are not finite). {remedy}"
             )
     return array if traced or borrow else ops.detached(array)
+
+
+def numbers_or_gaps(name: str, value: Any) -> Array | np.ndarray:
+    """Real numbers, with NaN for those that are missing or masked."""
+    if isinstance(value, np.ma.MaskedArray):
+        value = np.ma.filled(value * 1.0, np.nan)
+    elif hasattr(value, "iloc") and np.asarray(value).dtype == object:  # It may hold NA.
+        value = value.astype(object).where(value.notna(), np.nan)
+    is_ours = is_traced(value) or isinstance(value, Array)
+    array = xp.asarray(value) if is_ours else _from_host(name, value, "")
+    if (values := known(array)) is not None:
+        filled = np.where(values != values, 0, values) if values.dtype.kind == "f" else values
+        numbers(name, filled, real=True, remedy="Mark a missing value with NaN.", borrow=True)
+    return array if is_ours else ops.detached(array)
 
 
 def may_have_gaps(array: Any) -> bool:

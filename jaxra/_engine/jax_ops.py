@@ -57,8 +57,8 @@ def with_rules(function: Callable[P, T]) -> Callable[P, T]:
     return function
 
 
-def for_derivatives(vanishing: Callable[[], Array], like: Any) -> Array:
-    """Zeros of `like`'s shape that carry derivatives, which NumPy need not work out."""
+def for_derivatives(vanishing: Callable[[], T], like: Any) -> T:
+    """Zeros of `like`'s shapes that carry derivatives, which NumPy need not work out."""
     return vanishing()
 
 

@@ -54,7 +54,9 @@ def with_rules(function: Any) -> Callable:
     return function.fun
 
 
-def for_derivatives(_: Callable, like: Any) -> np.ndarray:
+def for_derivatives(_: Callable, like: Any) -> Any:
+    if isinstance(like, tuple):
+        return jax.tree.map(functools.partial(for_derivatives, _), like)
     return np.zeros(like.shape, like.dtype)
 
 

@@ -24,11 +24,11 @@ Shape = tuple[int, ...]
 def record(cls: type[T]) -> type[T]:
     """A frozen dataclass and pytree. JAX rebuilds it without running its `__init__`.
 
-    Fields of type `str` or `bool` are options, which are never traced.
+    Fields of type `str`, `bool` or `float` are options, which are never traced.
     """
     cls = dataclasses.dataclass(frozen=True, eq=False)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
-    options = [field.name for field in fields if field.type in (str, bool)]
+    options = [field.name for field in fields if field.type in (str, bool, float)]
     names = [field.name for field in fields if field.name not in options]
 
     def flatten(self: T) -> tuple[list, tuple]:

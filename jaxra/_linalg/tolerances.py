@@ -45,6 +45,8 @@ SURE_CORRELATION = Tolerance(1 / 2)
 NUDGE = Tolerance(3 / 4)
 # The error of a solution by eigenvectors beyond which LU, which is stable, does better.
 MODAL_ERROR = Tolerance(0.8)
+# Noise that is added to keep a filter regular. Its square, and ε over it, are then equally small.
+TRACE_OF_NOISE = Tolerance(1 / 3)
 
 # Input
 
@@ -69,6 +71,8 @@ TIED_WEIGHTS = Tolerance(0.7)
 TIED_EVENTS = Tolerance(1 / 2)
 # Likelihoods, or parameters, that differ by less are equal but for the rounding of long sums.
 FLAT_LIKELIHOOD = Tolerance(3 / 4)
+# The least eigenvalue of a Hessian with a unit diagonal that is a curvature, and not rounding.
+FLAT_CURVATURE = Tolerance(1 / 2)
 # The step that balances truncation against rounding in a difference formula of sixth order.
 DIFFERENCE_STEP = Tolerance(1 / 7)
 # The least distance, in correlation lengths, at which the correlation matrix keeps its digits.

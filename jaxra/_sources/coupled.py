@@ -33,6 +33,8 @@ def coupled_model(
     radiation_profile: ArrayLike | None = None,
     noise_std: FluidPair = (0.6, 0.1),
     *,
+    x_noise_std: ArrayLike | None = None,
+    y_noise_std: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
 ) -> StateSpace:
     """A ring of atmosphere, y, above a ring of ocean, x. The state is [atmosphere, ocean].
@@ -52,6 +54,8 @@ def coupled_model(
     radiation_profile
         Its weight in each sector, of shape (..., n_sectors). By default sector i, counting from
         1, radiates where 6/15 < i / n_sectors ≤ 13/15.
+    x_noise_std, y_noise_std
+        As in `StateSpace`. Without them, a record has no likelihood.
     """
     n = checks.count("n_sectors", n_sectors)
     if radiation_profile is None:
@@ -65,9 +69,10 @@ def coupled_model(
         **_split_pair("diffusion", diffusion),
         **_split_pair("noise_std", noise_std),
     }
-    given, axes = crossed(
-        given | {"radiation_profile": radiation_profile}, {"radiation_profile": 1}
-    )
+    vectors = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
+    vectors |= {"radiation_profile": radiation_profile}
+    given, axes = crossed(given | vectors, dict.fromkeys(vectors, 1))
+    stds = given.pop("x_noise_std"), given.pop("y_noise_std")
     profile = checks.numbers("radiation_profile", given.pop("radiation_profile"), real=True)
     if profile.shape[-1:] != (n,):
         raise ValueError(
@@ -80,7 +85,7 @@ def coupled_model(
 
     transition, noise_input = _matrices(profile, *scalars.values())
     observe_y, observe_x = np.split(np.eye(2 * n), 2)
-    model = StateSpace(transition, noise_input, observe_x, observe_y, dtype=dtype)
+    model = StateSpace(transition, noise_input, observe_x, observe_y, *stds, dtype=dtype)
     vars(model)["axes"] = axes
     return model
 

@@ -12,6 +12,7 @@ from jaxra._engine.trees import map_batch, nan_unless
 from jaxra._linalg.basics import adjoint, norm
 from jaxra._linalg.roots import symmetric_root
 from jaxra._linalg.tall import arithmetic_error
+from jaxra._sources.autoregression import Autoregression, Reduction
 from jaxra._sources.lyapunov import stationary_factor
 from jaxra._sources.transfer import transfer_function
 
@@ -31,6 +32,44 @@ class LinearSystem(Protocol):
     def x_noise_std(self) -> Array | None: ...
     @property
     def y_noise_std(self) -> Array | None: ...
+    @property
+    def x_mean(self) -> Array | None: ...
+    @property
+    def y_mean(self) -> Array | None: ...
+    @property
+    def autoregression(self) -> Autoregression | None: ...
+
+
+def reductions(model: LinearSystem) -> tuple[Reduction | None, Reduction | None]:
+    """y's and x's, if the model was fitted to their leading components."""
+    found = model.autoregression
+    return (None, None) if found is None else (found._y, found._x)
+
+
+def mean(model: LinearSystem) -> Array:
+    return _stacked(model, model.y_mean, model.x_mean)
+
+
+def noise_std(model: LinearSystem) -> Array:
+    return _stacked(model, model.y_noise_std, model.x_noise_std)
+
+
+def left_out(model: LinearSystem, frequency: Array | None = None) -> Array:
+    """The variance that reduction missed, or its two-sided density as a first-order process."""
+
+    def power(part: Reduction) -> Array:
+        if frequency is None:
+            return part.left_out
+        r, cosine = part.memory, xp.cos(2 * xp.pi * frequency)
+        return part.left_out * (1 - r**2) / (1 - 2 * r * cosine + r**2)
+
+    return _stacked(model, *(part and power(part) for part in reductions(model)))
+
+
+def _stacked(model: LinearSystem, y: Array | None, x: Array | None) -> Array:
+    """A number for each variable of [y, x], with zeros for None."""
+    blocks = [(model.observe_y, y), (model.observe_x, x)]
+    return xp.concatenate([xp.zeros(len(h), h.dtype) if a is None else a for h, a in blocks])
 
 
 def _observation(model: LinearSystem) -> tuple[Array, Array]:
@@ -40,16 +79,32 @@ def _observation(model: LinearSystem) -> tuple[Array, Array]:
     return xp.concatenate([model.observe_y, model.observe_x]), ops.block_diag(*noise)
 
 
-def _observe(model: LinearSystem, state: Array, error: Array, scale: Array | float = 1) -> Moments:
+def _observe(
+    model: LinearSystem,
+    state: Array,
+    error: Array,
+    scale: Array | float = 1,
+    frequency: Array | None = None,
+) -> Moments:
     """Moments from a factor of the state, whose rows have rounding errors `error`."""
     observe, noise_input = _observation(model)
     factor = scale * xp.concatenate([observe @ state, noise_input], axis=1)
     relative = arithmetic_error(factor)
     noise = scale * xp.abs(observe) @ (error + relative * norm(state, 1))
     noise = noise + scale * relative * norm(noise_input, 1)
+
+    def block(rows: slice) -> Block:
+        found = Block.from_factor(factor[rows], noise[rows])
+        if any(reductions(model)):  # As after any truncation, shares are of the whole variance.
+            rest = scale**2 * left_out(model, frequency)[rows]
+            found = found._replace(variance=found.variance + rest)
+        if model.x_mean is None and model.y_mean is None:
+            return found
+        place = {"mean" if frequency is None else "level": mean(model)[rows]}
+        return found._replace(preprocessing=found.preprocessing._replace(**place))
+
     n_y = len(model.observe_y)
-    y, x = (Block.from_factor(factor[rows], noise[rows]) for rows in (slice(n_y), slice(n_y, None)))
-    return Moments(x, y)
+    return Moments(block(slice(n_y, None)), block(slice(n_y)) if n_y else None)
 
 
 def moments(model: LinearSystem, count: Array) -> Moments:
@@ -63,7 +118,7 @@ def spectrum(
     per_step, fs = (frequencies / fs).astype(real).ravel(), fs.astype(real)
 
     def density(transfer: Array, error: Array, frequency: Array, valid: Array) -> Moments:
-        found = _observe(model, transfer, error, xp.sqrt(2 / fs))
+        found = _observe(model, transfer, error, xp.sqrt(2 / fs), frequency / fs)
         return nan_unless(valid, dataclasses.replace(found, frequencies=frequency, fs=fs))
 
     solved = transfer_function(model.transition, model.noise_input, per_step, chunk)
@@ -111,7 +166,6 @@ def simulate(model: LinearSystem, key: Array, state: Array, n_steps: int) -> tup
         noise(state_key, model.noise_input),
     )
     observe, noise_input = _observation(model)
-    y, x = xp.split(
-        states @ observe.T + noise(observation_key, noise_input), [len(model.observe_y)], axis=1
-    )
+    series = states @ observe.T + noise(observation_key, noise_input) + mean(model)[None, :]
+    y, x = xp.split(series, [len(model.observe_y)], axis=1)
     return x, y

@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxra._engine import ops, xp
 from jaxra._linalg.basics import adjoint, epsilon, norm, pad_columns, reciprocal
-from jaxra._linalg.derivatives import differentiate_as, vanishing
+from jaxra._linalg.derivatives import differentiate_as
 from jaxra._linalg.roots import absorb
 from jaxra._linalg.svd import plain_svd
 
@@ -35,13 +35,13 @@ def doublings(transition: Array) -> tuple[Array, Array]:
 
 def stationary_factor(transition: Array, noise_input: Array, count: Array) -> tuple[Array, Array]:
     """The factor after `count` doublings, and the rounding error of each of its rows."""
-    factor = _double(*ops.stop_gradient((transition, noise_input)), count)[0]
+    factor = doubled(*ops.stop_gradient((transition, noise_input)), count)[0]
     # Each step's rounding error is remembered, like the noise, for about 2^count steps.
     error = epsilon(factor) * 2 ** (1 + count.astype(factor.real.dtype) / 2) * norm(factor, 1)
     return differentiate_as(_smooth_factor, factor, transition, noise_input, count, error), error
 
 
-def _double(transition: Array, noise_input: Array, count: Array) -> tuple[Array, Array]:
+def doubled(transition: Array, noise_input: Array, count: Array) -> tuple[Array, Array]:
     """Return F and a vanishing E whose F Fᴴ + E is the covariance, derivatives included.
 
     Each QR's rotation is frozen, which is exact to first order. E collects what it leaves out.
@@ -52,7 +52,8 @@ def _double(transition: Array, noise_input: Array, count: Array) -> tuple[Array,
         rotation, _ = xp.linalg.qr(adjoint(ops.stop_gradient(both)))
         rotation = pad_columns(rotation, factor.shape[1])
         factor = both @ rotation
-        lost = vanishing(both - factor @ adjoint(rotation))
+        # It is rounding error. `vanishing` would lose its rule in a scan, under `jax.hessian`.
+        lost = both - factor @ adjoint(rotation)
         excess = excess + power @ excess @ adjoint(power) + lost @ adjoint(lost)
         return power @ power, factor, excess
 
@@ -67,7 +68,7 @@ def _double(transition: Array, noise_input: Array, count: Array) -> tuple[Array,
 
 
 def _smooth_factor(transition: Array, noise_input: Array, count: Array, error: Array) -> Array:
-    factor, excess = _double(transition, noise_input, count)
+    factor, excess = doubled(transition, noise_input, count)
     weight = reciprocal(error)
     u, s, vh = plain_svd(ops.stop_gradient(factor) * weight[:, None])
     inverse = adjoint(u * xp.where(s > 1, reciprocal(s), 0)[None, :] @ vh) * weight[None, :]

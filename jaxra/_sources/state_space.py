@@ -18,7 +18,8 @@ from jaxra._engine import compiled_if, entry, memory, program, xp
 from jaxra._engine.devices import Task, map_ensemble
 from jaxra._engine.trees import Shape, all_finite, map_batch, nan_unless, record
 from jaxra._linalg.derivatives import zero_unless
-from jaxra._sources import dynamics
+from jaxra._sources import autoregression, dynamics, filtering, stationarity
+from jaxra._sources.autoregression import Autoregression
 from jaxra._sources.lyapunov import doublings
 
 T = TypeVar("T")
@@ -50,8 +51,17 @@ class StateSpace:
     x_noise_std, y_noise_std
         The standard deviation of independent white noise on each observation: one number, or
         an array of shape (..., variables).
+    x_mean, y_mean
+        What is added to the observations, in the same forms.
+    fs
+        The steps per unit time.
     dtype
         float32 for single precision. The default is float64.
+
+    Attributes
+    ----------
+    autoregression
+        If the model came from `fit`, its `Autoregression`. Otherwise None.
     """
 
     transition: Array
@@ -60,6 +70,10 @@ class StateSpace:
     observe_y: Array
     x_noise_std: Array | None
     y_noise_std: Array | None
+    x_mean: Array | None
+    y_mean: Array | None
+    fs: float
+    autoregression: Autoregression | None
     axes: BatchAxes | None
 
     def __init__(
@@ -71,12 +85,17 @@ class StateSpace:
         x_noise_std: ArrayLike | None = None,
         y_noise_std: ArrayLike | None = None,
         *,
+        x_mean: ArrayLike | None = None,
+        y_mean: ArrayLike | None = None,
+        fs: float = 1.0,
         dtype: DTypeLike | None = None,
     ) -> None:
         matrices = {"transition": transition, "noise_input": noise_input}
         matrices |= {"observe_x": observe_x, "observe_y": observe_y}
-        stds: dict[str, Any] = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
-        passed, axes = crossed(matrices | stds, dict.fromkeys(matrices, 2) | dict.fromkeys(stds, 1))
+        vectors: dict[str, Any] = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
+        vectors |= {"x_mean": x_mean, "y_mean": y_mean}
+        own_axes = dict.fromkeys(matrices, 2) | dict.fromkeys(vectors, 1)
+        passed, axes = crossed(matrices | vectors, own_axes)
         arrays = {"transition": checks.matrix("transition", passed["transition"], square=True)}
         states = arrays["transition"].shape[-1]
         for name, axis in [("noise_input", -2), ("observe_x", -1), ("observe_y", -1)]:
@@ -87,23 +106,53 @@ class StateSpace:
                     f"{'row' if axis == -2 else 'column'} for each of the {states} states."
                 )
         shapes = {name: (a.shape[:-2], a.shape[-2:]) for name, a in arrays.items()}
-        for block in "xy":
-            if (std := passed[f"{block}_noise_std"]) is not None:
-                name, variables = f"{block}_noise_std", arrays[f"observe_{block}"].shape[-2]
-                arrays[name] = checks.numbers(name, std, real=True)
-                checks.require(~(arrays[name] < 0).any(), f"{name} is negative", "Pass 0 or more.")
-                if arrays[name].shape[-1:] not in [(), (1,), (variables,)]:
-                    raise ValueError(
-                        f"{name} has shape {arrays[name].shape}. "
-                        f"Pass one number, or one for each of the {variables} variables."
-                    )
+        for name in vectors:
+            if passed[name] is not None:
+                variables = arrays[f"observe_{name[0]}"].shape[-2]
+                arrays[name] = _for_each_variable(name, passed[name], variables)
                 shapes[name] = arrays[name].shape[:-1], (variables,)
 
         batch = checks.common_batch({name: shape[0] for name, shape in shapes.items()})
         dtype = checks.working_type(dtype, *arrays.values())
-        vars(self).update(x_noise_std=None, y_noise_std=None, axes=axes)
-        for name, array in arrays.items():
-            vars(self)[name] = _broadcast(array, dtype, batch + shapes[name][1])
+        arrays = {k: _broadcast(v, dtype, batch + shapes[k][1]) for k, v in arrays.items()}
+        vars(self).update(dict.fromkeys(_FIELDS), **arrays, fs=_rate(fs), axes=axes)
+
+    @classmethod
+    @entry
+    def fit(
+        cls,
+        x: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        order: int | None = None,
+        x_rank: int | None = None,
+        y_rank: int | None = None,
+        fs: float = 1.0,
+        dtype: DTypeLike | None = None,
+    ) -> "StateSpace":
+        """A vector autoregression of z = [y, x] with an intercept, by least squares.
+
+        Order 1 is the linear inverse model. The state is z and its past, less their means. A fit
+        that is unstable is an error, and one that may be of nonstationary series gets a
+        `StationarityWarning`.
+
+        Parameters
+        ----------
+        x, y
+            Real series of shape (..., times, variables), at even steps and with no gaps.
+        order
+            How many past steps predict the next. By default Hannan and Quinn's criterion chooses
+            one for the whole batch, which it cannot do under `jit` or `vmap`.
+        x_rank, y_rank
+            How many principal components of each block to model. By default it is all the
+            variables, if there are at most 100 and ten times for each. Otherwise a block keeps
+            one for every 40 times, from 3 to 30.
+        """
+        blocks = autoregression.checked(x, y, x_rank, y_rank)
+        depth, rate = np.arange(blocks[1].table.shape[-2]), _rate(fs)
+        found, z = autoregression.fit(blocks, depth, order, checks.working_type(dtype).name)
+        model = fitted_model(found, blocks, rate)
+        return nan_unless(stationarity.review(model, z, depth), model)
 
     @property
     def batch_shape(self) -> Shape:
@@ -115,16 +164,18 @@ class StateSpace:
         return self._stationary(dynamics.moments)
 
     @entry
-    def spectrum(self, frequencies: ArrayLike, fs: ArrayLike = 1.0) -> Moments:
+    def spectrum(self, frequencies: ArrayLike, fs: ArrayLike | None = None) -> Moments:
         """Cross-spectral densities, with batch shape (*models, *frequencies).
 
-        `fs` is the steps per unit time, and frequencies are in cycles per that unit, up to fs / 2.
-        Densities are one-sided: their real parts integrate to the covariance over [0, fs / 2].
+        `fs` is the steps per unit time, by default the model's own. Frequencies are in cycles per
+        that unit. Densities are one-sided: their real parts integrate to the covariance over
+        [0, fs / 2].
         """
         frequencies = checks.numbers("frequencies", frequencies, real=True)
         if frequencies.size == 0:
             raise ValueError("frequencies is empty. Pass at least one.")
-        rate = checks.single("fs", checks.positive("fs", fs)).astype(float)
+        rate = checks.single("fs", checks.positive("fs", self.fs if fs is None else fs))
+        rate = rate.astype(float)
         slack = 1 + 4 * checks.rounding(frequencies.dtype)
         valid = (xp.abs(frequencies) <= slack * rate / 2) & (rate > 0)
         if (index := checks.first_failure(valid)) is not None:
@@ -181,6 +232,38 @@ class StateSpace:
         self._require_room(n_steps * math.prod(batch) // math.prod(self.batch_shape))
         return _simulate_from(self, key, state, n_steps)
 
+    @entry
+    def log_likelihood(self, x: ArrayLike, y: ArrayLike | None = None) -> Array:
+        """The exact log density of a record that starts from the stationary distribution.
+
+        x and y have shape (..., times, variables), and their batch axes broadcast against the
+        models'. Values that are NaN or masked are passed over.
+        """
+        series = filtering.Record.checked(self, x, y)
+        if any(dynamics.reductions(self)):
+            raise ValueError(
+                "The data have no density under a model of their leading components alone. Fit "
+                "with x_rank= and y_rank= as large as the blocks, or to the components themselves."
+            )
+        found, verdict = filtering.log_likelihood(self, series, series.has_gaps)
+        self._require_stable(verdict.is_stable)
+        checks.require(
+            verdict.has_density,
+            "The data have no density, since the model's noise is singular: some combination of "
+            "the observations follows exactly from their past",
+            "Add x_noise_std= and y_noise_std=, or leave out variables that repeat others.",
+        )
+        return found
+
+    @entry
+    def forecast(self, x: ArrayLike, y: ArrayLike | None, steps: int) -> filtering.ModelForecast:
+        """The means and covariances of the next `steps` times, from a record that may have gaps."""
+        series, steps = filtering.Record.checked(self, x, y), checks.count("steps", steps)
+        self._require_room(2 * steps)
+        found, verdict = filtering.forecast(self, series, series.has_gaps, steps)
+        self._require_stable(verdict.is_stable)
+        return found
+
     @property
     def _n_observed(self) -> int:
         return self.observe_x.shape[-2] + self.observe_y.shape[-2]
@@ -201,15 +284,47 @@ class StateSpace:
     def _stationary(self, function: Callable[..., T], *args: Any, static: tuple = ()) -> T:
         task = Task(_if_stable, (function, static), (args,))
         result, stable = map_ensemble(task, self, self.batch_shape)
+        self._require_stable(stable)
+        if self.axes is not None and isinstance(result, Moments):
+            result = dataclasses.replace(result, axes=self.axes)
+        return result
+
+    def _require_stable(self, stable: Array) -> None:
         checks.require(
             stable,
             "The model is unstable: transition has an eigenvalue of modulus 1 or more, "
             f"or too near 1 for {self.transition.real.dtype}",
             "It has no stationary distribution. Add damping, or simulate from an initial_state.",
         )
-        if self.axes is not None and isinstance(result, Moments):
-            result = dataclasses.replace(result, axes=self.axes)
-        return result
+
+
+_FIELDS = [field.name for field in dataclasses.fields(StateSpace)]
+
+
+def fitted_model(
+    found: Autoregression, blocks: list[autoregression.Series], fs: float
+) -> StateSpace:
+    """Unchecked, so it may be unstable, and may have no y."""
+    model, n_y = object.__new__(StateSpace), blocks[0].rank or blocks[0].table.shape[-1]
+    matrices = autoregression.matrices(found, n_y)
+    vars(model).update(dict.fromkeys(_FIELDS), **matrices, fs=fs, autoregression=found)
+    return model
+
+
+def _rate(fs: Any) -> float:
+    return float(checks.scalar("fs", checks.positive("fs", fs)))
+
+
+def _for_each_variable(name: str, value: Any, variables: int) -> Array | np.ndarray:
+    array = checks.numbers(name, value, real=True)
+    if name.endswith("std"):
+        checks.require(~(array < 0).any(), f"{name} is negative", "Pass 0 or more.")
+    if array.shape[-1:] not in [(), (1,), (variables,)]:
+        raise ValueError(
+            f"{name} has shape {array.shape}. "
+            f"Pass one number, or one for each of the {variables} variables."
+        )
+    return array
 
 
 @entry

@@ -20,7 +20,14 @@ from jaxra._linalg.basics import abs2, adjoint, norm, pad_columns, reciprocal, u
 from jaxra._linalg.derivatives import differentiate_as
 from jaxra._linalg.truncated import TruncatedSVD
 from jaxra._methods.components import Components, assemble
-from jaxra._methods.neural.training import Network, Schedule, Trainer, joint, sequential
+from jaxra._methods.neural.training import (
+    Network,
+    Schedule,
+    Trainer,
+    checked_optimizer,
+    joint,
+    sequential,
+)
 from jaxra._methods.problem import Problem
 from jaxra._methods.ridge import unregularized
 from jaxra._methods.solver import Solver
@@ -166,10 +173,7 @@ def _schedule(
     optimizer: optax.GradientTransformation | None,
     samples: int,
 ) -> Schedule:
-    import optax  # It would be a third of jaxra's import.
-
-    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
-        raise ValueError(f"optimizer={optimizer!r} is not optax's. Pass, say, optax.adam(0.01).")
+    optimizer = checked_optimizer(optimizer)
     size = samples if batch_size is None else checks.count("batch_size", batch_size)
     if steps is None:
         steps = 3000 if size >= samples else max(30_000, 100 * samples // size)

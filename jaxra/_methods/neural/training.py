@@ -79,6 +79,14 @@ T = TypeVar("T")
 MAX_RECORDS = 1000
 
 
+def checked_optimizer(optimizer: object) -> optax.GradientTransformation | None:
+    import optax  # It would be a third of jaxra's import.
+
+    if optimizer is not None and not isinstance(optimizer, optax.GradientTransformation):
+        raise ValueError(f"optimizer={optimizer!r} is not optax's. Pass, say, optax.adam(0.01).")
+    return optimizer
+
+
 class Schedule(NamedTuple):
     """The options that fix the compiled loop."""
 

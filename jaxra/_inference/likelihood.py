@@ -1,0 +1,256 @@
+"""`calibrate`: maximum likelihood for the parameters of a function that builds a model.
+
+Physical parameters differ in size by orders of magnitude. So the search runs in coordinates that
+the Hessian has whitened, and starts again from a new Hessian until a Newton step gains nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.flatten_util import ravel_pytree
+from jax.typing import ArrayLike
+
+from jaxra._core import checks
+from jaxra._engine import program
+from jaxra._engine.trees import describe, is_transformed, nan_unless, record
+from jaxra._linalg import tolerances
+from jaxra._linalg.basics import epsilon
+from jaxra._methods.neural.training import checked_optimizer
+from jaxra._sources import filtering
+from jaxra._sources.filtering import Record
+from jaxra._sources.state_space import StateSpace
+
+if TYPE_CHECKING:
+    import optax
+
+NEAR = 1e-3  # standard errors from the maximum, within which a last Newton step all but reaches it
+AT_ONCE = 128  # fits, on an accelerator
+ROUND = 20  # steps of L-BFGS from one Hessian
+
+
+@record
+class Calibrated:
+    """The result of `calibrate`. Each array starts with the batch axes of the series.
+
+    Attributes
+    ----------
+    parameters, standard_errors
+        In the form of the starting values. Only the parameters have derivatives.
+    covariance
+        The inverse of minus the Hessian, in the order of `jax.flatten_util.ravel_pytree`. Where
+        the search has not converged, it and the errors are NaN.
+    log_likelihood
+        At those parameters.
+    converged
+        Whether they are a maximum at which the data tell all of them apart.
+    steps
+        That the optimiser took.
+    """
+
+    parameters: Any
+    standard_errors: Any
+    covariance: Array
+    log_likelihood: Array
+    converged: Array
+    steps: Array
+
+    def __repr__(self) -> str:
+        return describe(self, "parameters standard_errors log_likelihood converged")
+
+
+def calibrate(
+    build: Callable[[Any], StateSpace],
+    parameters: Any,
+    x: ArrayLike,
+    y: ArrayLike | None = None,
+    *,
+    optimizer: optax.GradientTransformation | None = None,
+    steps: int = 200,
+) -> Calibrated:
+    """The parameters under which a record is likeliest, with standard errors from the Hessian.
+
+    Parameters
+    ----------
+    build
+        A JAX function from the parameters to one `StateSpace`. Each new one is compiled anew.
+    parameters
+        Where to start: a number, an array, or a dict or other pytree of them. Their model must be
+        stable. The search steps back from any that is not.
+    x, y
+        As in `StateSpace.log_likelihood`. Each element of their batch gets a fit of its own.
+    optimizer
+        Any of optax's. It sees the parameters in units of about a standard error. The default is
+        L-BFGS.
+    steps
+        The most that it may take.
+    """
+    if not callable(build):
+        raise ValueError(
+            f"build must be a function from the parameters to a StateSpace, but is "
+            f"{type(build).__name__}."
+        )
+    start = jax.tree.map(_checked_parameter, parameters)
+    if not sum(leaf.size for leaf in jax.tree.leaves(start)):
+        raise ValueError("parameters is empty. Pass the values to start from.")
+    model = build(start)
+    if not isinstance(model, StateSpace) or model.batch_shape:
+        found = "a batch" if isinstance(model, StateSpace) else type(model).__name__
+        raise ValueError(f"build must return one StateSpace, but returned {found}.")
+    series = Record.checked(model, x, y)
+    if not is_transformed((model, series)):  # Whatever is wrong with the start is said now.
+        model.log_likelihood(
+            *(_first(table) for table in (series.x, None if y is None else series.y))
+        )
+    search = _Search(checked_optimizer(optimizer), checks.count("steps", steps))
+    result = _calibrate(build, search, series.has_gaps, start, series)
+    checks.warn_unless(
+        result.converged,
+        "calibrate found no maximum of the likelihood",
+        "The data may not tell some parameters apart, or the best may be at a limit, such as a "
+        "noise of zero. Hold those fixed, start elsewhere, or allow more steps.",
+    )
+    return result
+
+
+def _checked_parameter(value: Any) -> Array:
+    return checks.numbers("parameters", value, real=True).astype(checks.working_type(None))  # type: ignore[return-value]
+
+
+def _first(table: Any) -> Any:
+    return None if table is None else table[(0,) * (table.ndim - 2)]
+
+
+class _Point(NamedTuple):
+    place: Array
+    loss: Array
+    slope: Array
+    whitening: Array  # W, with W Wᵀ the inverse Hessian if that is positive definite
+    is_curved: Array  # Whether it is.
+
+    @property
+    def is_maximum(self) -> Array:
+        distance = jnp.square(self.whitening.T @ self.slope).sum()
+        return self.is_curved & (distance <= _small_distance(self.loss))
+
+
+def _small_distance(loss: Array) -> Array:
+    """Squared, in standard errors. A gain within the loss's rounding error cannot be seen."""
+    return NEAR**2 + 64 * epsilon(loss) * abs(loss)
+
+
+class _Search(NamedTuple):
+    optimizer: optax.GradientTransformation | None
+    steps: int
+
+    def minimize(self, loss: Callable[[Array], Array], start: Array) -> tuple[_Point, Array]:
+        def again(state: tuple[_Point, Array, Array]) -> tuple[_Point, Array, Array]:
+            point, taken, _ = state
+            place, more = self._descend(loss, point, self.steps - taken)
+            found = _survey(loss, place)
+            return found, taken + more, ~(found.loss < point.loss) & jnp.isfinite(point.loss)
+
+        def is_unfinished(state: tuple[_Point, Array, Array]) -> Array:
+            point, taken, is_stuck = state
+            return ~(point.is_maximum | is_stuck | jnp.isnan(point.loss)) & (taken < self.steps)
+
+        # With no slope the first round only surveys the start, and so that is compiled once.
+        shapes = jax.eval_shape(functools.partial(_survey, loss), start)
+        blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), shapes)
+        blank = blank._replace(place=start, loss=blank.loss + jnp.inf)
+        return lax.while_loop(is_unfinished, again, (blank, jnp.int32(0), jnp.array(False)))[:2]
+
+    def _descend(self, loss: Callable, point: _Point, most: Array) -> tuple[Array, Array]:
+        import optax  # It would be a third of jaxra's import.
+
+        def place(shift: Array) -> Array:
+            return point.place + point.whitening @ shift
+
+        def whitened(shift: Array) -> Array:
+            return loss(place(shift))
+
+        if self.optimizer is None:
+            most = jnp.minimum(most, ROUND)
+            backtracking = optax.scale_by_backtracking_linesearch(
+                40, decrease_factor=0.4, increase_factor=jnp.inf
+            )
+            optimizer = optax.lbfgs(scale_init_precond=False, linesearch=backtracking)
+        else:
+            optimizer = optax.with_extra_args_support(self.optimizer)
+
+        def step(state: tuple) -> tuple:
+            shift, memory, taken, _ = state
+            value, slope = jax.value_and_grad(whitened)(shift)
+            change, memory = optimizer.update(
+                slope, memory, shift, value=value, grad=slope, value_fn=whitened
+            )
+            is_sound = jnp.isfinite(change).all()
+            is_far = is_sound & (jnp.square(slope).sum() > _small_distance(value))
+            return jnp.where(is_sound, shift + change, shift), memory, taken + 1, is_far
+
+        shift = jnp.zeros_like(point.place)
+        state = shift, optimizer.init(shift), jnp.int32(0), point.slope.any()
+        shift, _, taken, _ = lax.while_loop(lambda s: s[3] & (s[2] < most), step, state)
+        return place(shift), taken
+
+
+def _survey(loss: Callable[[Array], Array], place: Array) -> _Point:
+    def along(direction: Array) -> tuple:
+        return jax.jvp(jax.value_and_grad(loss), (place,), (direction,))
+
+    directions = jnp.eye(len(place), dtype=place.dtype)
+    (value, slope), (_, hessian) = jax.vmap(along, out_axes=(None, 0))(directions)
+    sizes = jnp.sqrt(abs(jnp.diag(hessian)))
+    sizes = jnp.where(sizes > 0, sizes, 1)
+    curvatures, axes = jnp.linalg.eigh(hessian / jnp.outer(sizes, sizes))
+    flat = tolerances.FLAT_CURVATURE(value)
+    whitening = axes / jnp.outer(sizes, jnp.sqrt(jnp.maximum(abs(curvatures), flat)))
+    return _Point(place, value, slope, whitening, curvatures[0] > flat)
+
+
+@program(0, 1, 2)
+def _calibrate(
+    build: Callable, search: _Search, has_gaps: bool | None, start: Any, series: Record
+) -> Calibrated:
+    flat, shaped = ravel_pytree(start)
+
+    def fit(own: Record) -> Calibrated:
+        @jax.jit
+        def loss(place: Array) -> Array:
+            return -filtering.log_likelihood(build(shaped(place)), own, has_gaps)[0].astype(
+                flat.dtype
+            )
+
+        def solve(_: Callable, guess: Array) -> tuple[Array, tuple]:
+            point, taken = search.minimize(loss, guess)
+            covariance = point.whitening @ point.whitening.T
+            place = point.place - jnp.where(point.is_maximum, covariance @ point.slope, 0)
+            # custom_root gives every auxiliary result a derivative, so all are floats.
+            return place, (covariance, point.loss, point.is_maximum * 1.0, taken * 1.0)
+
+        def solve_tangent(apply: Callable, b: Array) -> Array:
+            return jnp.linalg.solve(jax.jacfwd(apply)(b), b)
+
+        place, found = lax.custom_root(jax.grad(loss), flat, solve, solve_tangent, has_aux=True)
+        covariance, least, converged, taken = found
+        covariance = nan_unless(converged > 0, covariance)
+        errors = shaped(jnp.sqrt(jnp.diag(covariance)))
+        place = nan_unless(jnp.isfinite(least), place)
+        return Calibrated(
+            shaped(place), errors, covariance, -least, converged > 0, taken.astype(jnp.int32)
+        )
+
+    batch = jnp.broadcast_shapes(*series.batches)
+    if not batch:
+        return fit(series)
+    every = jax.tree.map(
+        lambda a: lax.collapse(jnp.broadcast_to(a, batch + a.shape[-2:]), 0, len(batch)), series
+    )
+    # A CPU gains nothing from a batch, in which all fits would wait for the slowest.
+    found = lax.map(fit, every, batch_size=None if jax.default_backend() == "cpu" else AT_ONCE)
+    return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), found)

@@ -57,6 +57,36 @@ def with_rules(function: Callable[P, T]) -> Callable[P, T]:
     return function
 
 
+def scan_with_rules(step: Callable, state: Any, inputs: Any) -> tuple[Any, Any]:
+    """`scan`, for a step that calls functions with rules.
+
+    In reverse mode, JAX 0.9 drops those rules as it hoists constants out of the loop, so that
+    `jax.hessian` is wrong. It does not look into a `cond` on the loop's counter.
+    """
+    if jax.__version_info__ >= (0, 10):
+        return lax.scan(step, state, inputs)
+    step = jax.jit(step)  # So that it is traced once.
+
+    def blank(*args: Any) -> Any:
+        return jax.tree.map(jnp.zeros_like, jax.eval_shape(step, *args))
+
+    def guarded(state: Any, each: tuple) -> Any:
+        return lax.cond((each[0] >= 0) | True, step, blank, state, each[1])
+
+    return lax.scan(guarded, state, (np.arange(len(jax.tree.leaves(inputs)[0])), inputs))
+
+
+def map_with_rules(function: Callable, inputs: Any, *, batch_size: int | None = None) -> Any:
+    """The same for `map`. A last batch that is short is filled with copies."""
+    if batch_size is None:
+        return scan_with_rules(lambda _, each: (None, function(each)), None, inputs)[1]
+    count = len(jax.tree.leaves(inputs)[0])
+    batches = -(-count // batch_size)
+    places = np.arange(count + -count % batches).clip(max=count - 1).reshape(batches, -1)
+    found = map_with_rules(vmap(function), jax.tree.map(lambda a: take(a, places), inputs))
+    return jax.tree.map(lambda a: lax.collapse(a, 0, 2)[:count], found)
+
+
 def for_derivatives(vanishing: Callable[[], T], like: Any) -> T:
     """Zeros of `like`'s shapes that carry derivatives, which NumPy need not work out."""
     return vanishing()

@@ -128,6 +128,9 @@ def map(function: Callable, inputs: Any, *, batch_size: int | None = None) -> An
     return joined(parts, length)
 
 
+scan_with_rules, map_with_rules = scan, map
+
+
 def joined(parts: Iterable[Any], length: int, axis: int = 0) -> Any:
     """Each part goes to its place while it is in the cache, and is then dropped."""
     first = next(parts := iter(parts))

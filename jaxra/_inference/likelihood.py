@@ -17,7 +17,7 @@ from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jaxra._core import checks
-from jaxra._engine import program
+from jaxra._engine import ops, program
 from jaxra._engine.trees import describe, is_transformed, nan_unless, record
 from jaxra._linalg import tolerances
 from jaxra._linalg.basics import epsilon
@@ -252,5 +252,7 @@ def _calibrate(
         lambda a: lax.collapse(jnp.broadcast_to(a, batch + a.shape[-2:]), 0, len(batch)), series
     )
     # A CPU gains nothing from a batch, in which all fits would wait for the slowest.
-    found = lax.map(fit, every, batch_size=None if jax.default_backend() == "cpu" else AT_ONCE)
+    found = ops.map_with_rules(
+        fit, every, batch_size=None if jax.default_backend() == "cpu" else AT_ONCE
+    )
     return jax.tree.map(lambda a: a.reshape(batch + a.shape[1:]), found)

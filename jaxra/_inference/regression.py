@@ -149,7 +149,7 @@ def _shares(x: Block, y: Block, masks: Array) -> tuple[Array, Array]:
         svd = svd_of(x.rows(xp.arange(len(mask)), mask))
         return nan_unless(all_finite((x, y)), (y.share_along(svd), svd.rank))
 
-    return ops.map(share, masks)
+    return ops.map_with_rules(share, masks)
 
 
 @entry

@@ -157,7 +157,7 @@ def _deflate(
 
     latent = zeros(y.shape[1])
     nothing = Components(latent[0].real, zeros(len(ridge.svd.u)), zeros(len(y)), latent, latent)
-    (state, _), notes = ops.scan(
+    (state, _), notes = ops.scan_with_rules(
         step, (_State(nothing, latent, latent, latent), y), xp.arange(count)
     )
     return state.found, notes

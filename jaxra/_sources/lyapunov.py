@@ -9,7 +9,7 @@ from jax import Array
 
 from jaxra._engine import ops, xp
 from jaxra._linalg.basics import adjoint, epsilon, norm, pad_columns, reciprocal
-from jaxra._linalg.derivatives import differentiate_as
+from jaxra._linalg.derivatives import differentiate_as, vanishing
 from jaxra._linalg.roots import absorb
 from jaxra._linalg.svd import plain_svd
 
@@ -52,8 +52,7 @@ def doubled(transition: Array, noise_input: Array, count: Array) -> tuple[Array,
         rotation, _ = xp.linalg.qr(adjoint(ops.stop_gradient(both)))
         rotation = pad_columns(rotation, factor.shape[1])
         factor = both @ rotation
-        # It is rounding error. `vanishing` would lose its rule in a scan, under `jax.hessian`.
-        lost = both - factor @ adjoint(rotation)
+        lost = vanishing(both - factor @ adjoint(rotation))
         excess = excess + power @ excess @ adjoint(power) + lost @ adjoint(lost)
         return power @ power, factor, excess
 

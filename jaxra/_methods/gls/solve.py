@@ -104,7 +104,9 @@ class Regression(NamedTuple):
 
         points, terms = self.basis.shape
         at_once = max(1, WORKING_NUMBERS // working_numbers(points, terms, self.model))
-        solved = ops.map(alone, (self.data.T, self.noisy), batch_size=min(at_once, len(self.noisy)))
+        solved = ops.map_with_rules(
+            alone, (self.data.T, self.noisy), batch_size=min(at_once, len(self.noisy))
+        )
         return jax.tree.map(lambda leaf: xp.moveaxis(leaf, 0, -1), solved)
 
     def _at_most_likely(self, method: str) -> Solved:

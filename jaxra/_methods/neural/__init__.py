@@ -1,1 +1,1 @@
-"""RDA as a linear network, trained with optax."""
+"""RDA as a network, trained with optax."""

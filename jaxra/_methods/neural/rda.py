@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, Literal, NamedTuple
+import functools
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +22,8 @@ from jaxra._linalg.basics import abs2, adjoint, norm, pad_columns, reciprocal, u
 from jaxra._linalg.derivatives import differentiate_as
 from jaxra._linalg.truncated import TruncatedSVD
 from jaxra._methods.components import Components, assemble
+from jaxra._methods.neural.encoder import Encoder
+from jaxra._methods.neural.nonlinear import Regimen, encoded_rda
 from jaxra._methods.neural.training import (
     Network,
     Schedule,
@@ -28,6 +32,7 @@ from jaxra._methods.neural.training import (
     joint,
     sequential,
 )
+from jaxra._methods.neural.windows import is_stream
 from jaxra._methods.problem import Problem
 from jaxra._methods.ridge import unregularized
 from jaxra._methods.solver import Solver
@@ -76,11 +81,14 @@ class _Settings(NamedTuple):
 
 
 def neural_rda(
-    x: ArrayLike | Moments,
+    x: ArrayLike | Moments | Iterable[Any] | Callable[[], Iterable[Any]],
     y: ArrayLike | None,
     n_components: int,
     *,
     key: Array,
+    encoder: Callable[[Any, Array], Array] | None = None,
+    parameters: Any = None,
+    groups: ArrayLike | None = None,
     standardize: bool | Literal["x", "y"] = False,
     training: Literal["sequential", "joint"] = "sequential",
     optimizer: optax.GradientTransformation | None = None,
@@ -93,8 +101,8 @@ def neural_rda(
     center: bool = True,
     given: ArrayLike | None = None,
     dtype: DTypeLike | None = None,
-) -> tuple[Fit, History]:
-    """Redundancy analysis by training a linear network from random weights.
+) -> tuple[Any, Any]:
+    """Redundancy analysis by training a network: a linear one, or one behind your own encoder.
 
     With x whitened to z, the weights w of each component in turn minimise
 
@@ -103,10 +111,22 @@ def neural_rda(
     where the wⱼ are the earlier components, and y has lost what they predict. Keys, penalties
     and learning rates may be arrays, which broadcast against the tables' batch axes.
 
+    It returns a `Fit` and its `History`, or with an encoder an `EncodedFit` and its
+    `EncoderHistory`.
+
     Parameters
     ----------
     x, y, standardize, center, given, dtype
-        As in `Moments.from_data`. Or x is `Moments`, such as a spectrum, and y is None.
+        As in `Moments.from_data`. Or x is `Moments`, such as a spectrum, and y is None. Or y is
+        None and x gives minibatches (x, y): it is an iterable, or a function that returns one.
+    encoder, parameters
+        `encoder(parameters, x)` gives a row of features for each row of x, and these take x's
+        place. Its arrays of floats are trained until the loss on held-out rows stops falling.
+        `optimizer`, `learning_rate`, `steps` and `batch_size` are then for that: by default Adam
+        at a steady 0.01, for up to 20,000 steps of 256 rows, or four for each feature. Rows that
+        fit in memory are tried with weight decay too.
+    groups
+        With an encoder, a label for each row. Rows with one label are held out together.
     training
         "joint" trains all components at once. That finds their subspace, and so RDA's
         predictions, but not the single components.
@@ -125,20 +145,50 @@ def neural_rda(
     tolerance
         The largest angle to RDA, in degrees, that counts as converged.
     """
+    if optimizer is not None and learning_rate is not None:
+        raise ValueError("learning_rate and optimizer were both passed. Give it to the optimiser.")
+    checks.option("training", training, tuple(_STAGES))
+    if y is None and not isinstance(x, Moments) and not is_stream(x):
+        raise ValueError("y is None. Pass the responses.")
+    if encoder is not None:
+        if isinstance(x, Moments) or given is not None or not center:
+            raise ValueError(
+                "An encoder needs the samples themselves, as arrays or minibatches for "
+                "jaxra.neural_rda. It takes no Moments, given or center=False."
+            )
+        regimen = Regimen.checked(
+            key, standardize, groups, optimizer, learning_rate, steps, batch_size, dtype
+        )
+        components = functools.partial(
+            neural_rda,
+            y=None,
+            n_components=n_components,
+            key=key,
+            training=training,
+            length_penalty=length_penalty,
+            orthogonality_penalty=orthogonality_penalty,
+            tolerance=tolerance,
+        )
+        return encoded_rda(x, y, n_components, Encoder.of(encoder, parameters), regimen, components)
+    if parameters is not None or groups is not None:
+        raise ValueError(
+            "parameters and groups are for an encoder. Pass encoder=, or leave them out."
+        )
+
     if isinstance(x, Moments):
         if any(unused is not None for unused in (y, given, dtype)) or standardize or not center:
             raise ValueError("x is Moments, so y and the options of from_data have no use.")
         moments = x
     elif y is None:
-        raise ValueError("y is None. Pass the responses.")
+        if given is not None or batch_size is not None:
+            raise ValueError("A linear network takes a stream whole, with no given or batch_size.")
+        chunks: Any = x() if callable(x) else x
+        moments = Moments.from_chunks(chunks, center=center, standardize=standardize, dtype=dtype)
     else:
         observations = Observations.checked(x, y, given, center, standardize, dtype)
         moments = Moments(*observations.blocks(keep_samples=True))
     count = Solver.checked("neural_rda", moments, n_components).n_components
-    checks.option("training", training, tuple(_STAGES))
     schedule = _schedule(steps, batch_size, optimizer, moments.x.factor.shape[-1])
-    if optimizer is not None and learning_rate is not None:
-        raise ValueError("learning_rate and optimizer were both passed. Give it to the optimiser.")
     if optimizer is None and learning_rate is None and schedule.batch_size:
         learning_rate = 0.01
 

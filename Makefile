@@ -32,6 +32,7 @@ experiments: $(VENV)/installed-experiments
 	$(BIN)/python -m experiments.coverage
 	$(BIN)/python -m experiments.calibration
 	$(BIN)/python -m experiments.hindcasts
+	$(BIN)/python -m experiments.models
 
 # Tests in one file share compiled programs, so each file stays with one process.
 # TEST_OPTIONS="-m slow" runs the rest, and JAXRA_ENGINE=jax compiles every call.

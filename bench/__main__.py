@@ -9,6 +9,8 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from bench import (
+    autoregression,
+    calibration,
     chunks,
     climate,
     csd,
@@ -55,6 +57,12 @@ CASES: dict[str, tuple[Callable[..., Case], str]] = {
     "hindcast-small": (functools.partial(climate.hindcast_case, years=30, degrees=10), ""),
     "global-mca": (climate.mca_case, ""),
     "global-hindcast": (climate.global_case, ""),
+    "calibrate": (calibration.case, "steps"),
+    "calibrate-small": (functools.partial(calibration.case, sectors=3), ""),
+    "var": (autoregression.case, "steps"),
+    "var-long": (functools.partial(autoregression.case, 50_000, 20), ""),
+    "likelihood": (autoregression.likelihood_case, "steps"),
+    "likelihood-gaps": (functools.partial(autoregression.likelihood_case, missing=0.1), ""),
     "validation": (validation.case, "alphas repeats"),
     "sparse-pca": (sparse_pca.case, "repeats"),
     "csd": (csd.case, "channels samples"),

@@ -21,6 +21,11 @@ def _model(sectors: int, values: Any) -> Any:
     return jaxra.coupled_model(sectors, **physics, x_noise_std=NOISE, y_noise_std=NOISE)
 
 
+@functools.cache
+def _builder(sectors: int) -> Any:
+    return functools.partial(_model, sectors)
+
+
 def record(sectors: int, steps: int) -> tuple:
     """Also the matrices, which are linear in the parameters, so that the peer needs no jaxra."""
     import jax
@@ -34,7 +39,7 @@ def record(sectors: int, steps: int) -> tuple:
 def with_jaxra(x: np.ndarray, y: np.ndarray, *_: np.ndarray) -> Timed:
     import jaxra
 
-    build = functools.partial(_model, x.shape[1])
+    build = _builder(x.shape[1])
     return Timed.of(lambda x, y: np.asarray(jaxra.calibrate(build, START, x, y).parameters), x, y)
 
 
@@ -64,4 +69,5 @@ def case(sectors: int = 15, steps: int = 1000) -> Case:
         functools.partial(record, sectors, steps),
         with_jaxra,
         {"statsmodels": with_statsmodels},
+        tolerance=1e-3,  # The peer stops that far from the maximum.
     )

@@ -33,6 +33,7 @@ from jaxra._inference.validation.segments import chance_share, held_out_share
 from jaxra._inference.validation.tuning import Tuned, tune_alpha
 from jaxra._labels.analysis import Analysis, load
 from jaxra._labels.analyze import analyze
+from jaxra._labels.reporting.adequacy import ResidualCheck
 from jaxra._labels.reporting.fractions import Fractions
 from jaxra._labels.reporting.hindcast import Forecasts, Hindcast
 from jaxra._labels.reporting.intervals import Intervals
@@ -40,9 +41,11 @@ from jaxra._labels.reporting.maps import CorrelationMap, CorrelationMaps
 from jaxra._labels.reporting.ordination import Ordination
 from jaxra._labels.reporting.selection import Selection
 from jaxra._labels.reporting.significance import Significance
+from jaxra._labels.reporting.simulated import SpectralIntervals
 from jaxra._labels.reporting.summary import Summary
 from jaxra._labels.results.calibration import PredictionInterval
 from jaxra._labels.results.climate import BandMaps
+from jaxra._labels.results.models import Outlook
 from jaxra._labels.series import anomalies, embed, hilbert
 from jaxra._labels.variation import partition_variation
 from jaxra._methods.cca import cca
@@ -108,16 +111,19 @@ __all__ = [
     "ModelForecast",
     "Moments",
     "Ordination",
+    "Outlook",
     "Partition",
     "PermutationTest",
     "PredictionInterval",
     "RankWarning",
     "Redundancy",
+    "ResidualCheck",
     "ResidualTest",
     "Selection",
     "Significance",
     "SparseFit",
     "SparsePath",
+    "SpectralIntervals",
     "StateSpace",
     "StationarityWarning",
     "Summary",

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -20,7 +21,8 @@ from jaxra._engine.trees import map_batch, record
 from jaxra._inference.permutation.schemes import p_value
 from jaxra._linalg import tolerances
 from jaxra._methods.gls import whitening
-from jaxra._methods.gls.fitting import GLSFit
+from jaxra._methods.gls.fitting import GLSFit, gls
+from jaxra._sources.state_space import StateSpace
 
 Alternative = Literal["two-sided", "positive", "negative"]
 
@@ -49,7 +51,7 @@ class ResidualTest:
 
 @entry
 def durbin_watson(
-    fit: GLSFit,
+    fit: GLSFit | StateSpace,
     *,
     key: Array,
     alternative: Alternative = "two-sided",
@@ -60,17 +62,26 @@ def durbin_watson(
 
     `alternative` is the sign of the correlation to look for. A positive one lowers the statistic.
     """
-    _require_fit(fit, "durbin_watson")
+    _require_fit(fit := _in_time(fit), "durbin_watson")
     tail = _tail(alternative, positive="lower", negative="upper")
     return _test(fit, Statistic(_durbin_watson), None, tail, key, n_simulations, progress)
 
 
 @entry
 def ljung_box(
-    fit: GLSFit, lags: int, *, key: Array, n_simulations: int = 999, progress: bool | None = None
+    fit: GLSFit | StateSpace,
+    lags: int,
+    *,
+    key: Array,
+    n_simulations: int = 999,
+    progress: bool | None = None,
 ) -> ResidualTest:
-    """Test for correlation at any lag up to `lags`, by n (n + 2) Σ rₖ² / (n − k)."""
-    points, lags = _require_fit(fit, "ljung_box"), checks.count("lags", lags)
+    """Test for correlation at any lag up to `lags`, by n (n + 2) Σ rₖ² / (n − k).
+
+    Of a model from `StateSpace.fit` it tests each variable's residuals, as does `durbin_watson`.
+    Those p-values err high, since the fit has made the first lags look white.
+    """
+    points, lags = _require_fit(fit := _in_time(fit), "ljung_box"), checks.count("lags", lags)
     if lags >= points:
         raise ValueError(f"lags={lags} must be less than {points}, the number of points.")
     every = xp.arange(1, lags + 1)
@@ -152,6 +163,14 @@ def _neighbors(points: Array, count: int) -> Array:
     )
     near = apart <= reach
     return near / near.sum(1, keepdims=True).astype(apart.dtype)
+
+
+def _in_time(fit: Any) -> GLSFit:
+    """A fitted model's residuals are tested as those of a constant."""
+    if not isinstance(fit, StateSpace) or fit.autoregression is None:
+        return fit
+    errors = fit.autoregression.residuals
+    return gls(np.ones((errors.shape[-2], 1)), errors, dtype=errors.dtype)
 
 
 def _require_fit(fit: Any, user: str) -> int:

@@ -15,15 +15,17 @@ from jaxra._core import checks
 from jaxra._core.moments import Moments
 from jaxra._extras import pd
 from jaxra._inference.validation.search import coarse_alphas
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.bare import FIGURES, BareStudy, Digest
-from jaxra._labels.reporting import intervals, prediction, significance, summary
+from jaxra._labels.reporting import intervals, prediction, significance, simulated, summary
 from jaxra._labels.results.climate import ClimateResults
 from jaxra._labels.results.ecology import EcologyResults
+from jaxra._labels.results.models import ModelResults
 from jaxra._labels.storing import storage
 from jaxra._labels.storing.document import Parts
 
 
-class Analysis(EcologyResults, ClimateResults):
+class Analysis(EcologyResults, ClimateResults, ModelResults):
     """A `Fit`'s fields with the input's labels: pandas for a table, and xarray for a field.
 
     Components count from 1. By frequency, every field has a first axis of frequencies.
@@ -124,7 +126,7 @@ class Analysis(EcologyResults, ClimateResults):
         """Test whether x and y are linked, in a way that suits the method and the samples.
 
         Series are tested beyond their trends, cycles and memory. After `alpha="cv"`, each
-        rearrangement is tuned again.
+        rearrangement is tuned again. A fitted model is tested against simulations with no link.
 
         Parameters
         ----------
@@ -153,10 +155,11 @@ class Analysis(EcologyResults, ClimateResults):
         confidence: float = 0.95,
         block_length: int | None = None,
         **options: Any,
-    ) -> intervals.Intervals:
+    ) -> Any:
         """Intervals for the patterns, coefficients, eigenvalues and share, as in `bootstrap`.
 
-        Groups are resampled whole, and times in blocks, with all their members.
+        Groups are resampled whole, and times in blocks, with all their members. That gives
+        `Intervals`. With `by_frequency="model"` the model is simulated, for `SpectralIntervals`.
 
         Parameters
         ----------
@@ -170,10 +173,12 @@ class Analysis(EcologyResults, ClimateResults):
         def label(values: Any, name: str) -> Any:
             if name.endswith("patterns"):
                 return self._over_variables(values, name[0], "patterns")
-            if name == "coefficients":
+            if name in ("coefficients", "gain", "phase"):
                 return self._over_pairs(values, name)
             return self._label(values, name, self._components)
 
+        if isinstance(self._study, AutoregressiveStudy) and block_length is None:
+            return simulated.intervals(self._study, self.fit, label, **options)
         return intervals.bootstrap(self._study, self.fit, block_length, options, label)
 
     def summary(self) -> summary.Summary:

@@ -17,6 +17,7 @@ from jaxra._core.observations import blocks_to_scale
 from jaxra._inference.validation.folds import Splitter
 from jaxra._labels.analysis import Analysis
 from jaxra._labels.fitting import structure
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.folds import count_of, splits
 from jaxra._labels.fitting.kinds import study_of
 from jaxra._labels.fitting.model import (
@@ -54,7 +55,7 @@ def analyze(
     x_rank: int | Sequence[int] | None = None,
     y_rank: int | None = None,
     lag: int = 0,
-    by_frequency: bool | Literal["welch", "multitaper"] = False,
+    by_frequency: bool | Literal["welch", "multitaper", "model"] = False,
     rows: Literal["same", "common"] = "same",
     missing: Literal["raise", "drop", "drop_cells"] = "raise",
     dim: Hashable | list[Hashable] | None = None,
@@ -108,6 +109,8 @@ def analyze(
         is another season of each year, 1 is the next.
     by_frequency
         Fit at each frequency of this estimator, whose options may follow. True is "welch".
+        "model" is the spectrum of `StateSpace.fit`, which suits short records. It takes `order`
+        and any `frequencies`, and `x_rank` and `y_rank` are those of that fit.
     rows
         "common" uses the samples that all inputs have. Otherwise labels that differ are an error.
     missing
@@ -217,6 +220,8 @@ def analyze(
         count = None if folds is None else count_of(folds)
         data = dataclasses.replace(data, are_times=True)
         study = study_of(data, model, Estimator.checked(estimator, data, spectral), n_folds=count)
+        if isinstance(study, AutoregressiveStudy):
+            study.require_stationary()
 
     if model.has_free_alpha and isinstance(own["alpha"], str):
         checks.option("alpha", own["alpha"], ("cv",))
@@ -253,6 +258,8 @@ def _require_meaning(study: Study, fit: Fit) -> None:
     data, model, moments = study.data, study.model, study.moments
     inverts_y = "y" in model.kind.inverts
     if data.y is None or (study.estimator is None and not inverts_y):
+        return
+    if isinstance(study, AutoregressiveStudy):  # Its fit has refused too few times.
         return
     if study.estimator is None and sum(data.widths.values()) < data.n_samples:
         return

@@ -3,6 +3,7 @@
 The rows may be several runs of time. A row's `depth` is how many of its own run come before it.
 """
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -32,11 +33,11 @@ class Reduction(NamedTuple):
 
     mean: Array  # (..., variables)
     weights: Array  # (..., variables, components), for the block less its mean
-    patterns: Array  # The map back, of the same shape.
+    patterns: Any  # The map back, of the same shape.
     left_out: Array  # (..., variables): the variance that it misses
     memory: Array  # That remainder's correlation with its last step, over all the variables.
 
-    def components(self, table: Array) -> Array:
+    def components(self, table: Any) -> Any:
         return (table - self.mean[None, :]).astype(self.weights.dtype) @ self.weights
 
 
@@ -72,6 +73,15 @@ class Autoregression:
     @property
     def batch_shape(self) -> Shape:
         return self.intercept.shape[:-1]
+
+    @property
+    def reductions(self) -> tuple[Reduction | None, Reduction | None]:
+        """y's and x's: a `mean`, `weights` and `patterns`, or None for a whole block."""
+        return self._y, self._x
+
+    def in_components(self) -> "Autoregression":
+        """The same fit, with no map back."""
+        return dataclasses.replace(self, _y=None, _x=None)
 
     def __repr__(self) -> str:
         return describe(self, "order intercept")
@@ -135,7 +145,15 @@ def fit(
         ]
     )
     order = order or _best_order(z, rounding, depth)
-    return _fitted(z, rounding, windows(depth, order), dtype, *reductions), z
+    return least_squares(z, rounding, windows(depth, order), dtype, *reductions), z
+
+
+def refitted(z: Array, depth: np.ndarray, order: int) -> Autoregression:
+    """To variables that were computed in the working precision."""
+    whole = Series(z, np.full(z.shape[-1], checks.rounding(z.dtype)), None)
+    return fit(
+        [whole._replace(table=z[..., :0], rounding=np.zeros(0)), whole], depth, order, z.dtype.name
+    )[0]
 
 
 def windows(depth: np.ndarray, order: int) -> np.ndarray:
@@ -225,7 +243,7 @@ def _log_determinants(z: Array, rounding: Array, chosen: Array) -> Array:
 
 
 @program(3)
-def _fitted(
+def least_squares(
     z: Array, rounding: Array, chosen: Array, dtype: str, *reductions: Reduction | None
 ) -> Autoregression:
     def each(z: Array, *reductions: Reduction | None) -> Autoregression:

@@ -42,8 +42,7 @@ class LinearSystem(Protocol):
 
 def reductions(model: LinearSystem) -> tuple[Reduction | None, Reduction | None]:
     """y's and x's, if the model was fitted to their leading components."""
-    found = model.autoregression
-    return (None, None) if found is None else (found._y, found._x)
+    return (None, None) if model.autoregression is None else model.autoregression.reductions
 
 
 def mean(model: LinearSystem) -> Array:

@@ -151,7 +151,7 @@ class StateSpace:
         blocks = autoregression.checked(x, y, x_rank, y_rank)
         depth, rate = np.arange(blocks[1].table.shape[-2]), _rate(fs)
         found, z = autoregression.fit(blocks, depth, order, checks.working_type(dtype).name)
-        model = fitted_model(found, blocks, rate)
+        model = fitted_model(found, blocks[0].rank or blocks[0].table.shape[-1], rate)
         return nan_unless(stationarity.review(model, z, depth), model)
 
     @property
@@ -301,14 +301,19 @@ class StateSpace:
 _FIELDS = [field.name for field in dataclasses.fields(StateSpace)]
 
 
-def fitted_model(
-    found: Autoregression, blocks: list[autoregression.Series], fs: float
-) -> StateSpace:
-    """Unchecked, so it may be unstable, and may have no y."""
-    model, n_y = object.__new__(StateSpace), blocks[0].rank or blocks[0].table.shape[-1]
-    matrices = autoregression.matrices(found, n_y)
+def fitted_model(found: Autoregression, n_y: int, fs: float) -> StateSpace:
+    """The first `n_y` of its variables are y's. It may have none, and may be unstable."""
+    model, matrices = object.__new__(StateSpace), autoregression.matrices(found, n_y)
     vars(model).update(dict.fromkeys(_FIELDS), **matrices, fs=fs, autoregression=found)
     return model
+
+
+@program()
+def spectrum_if_unstable_too(model: StateSpace, frequencies: Array) -> Moments:
+    """A refit to a persistent series may be just unstable, and still has a transfer function."""
+    chunk = max(1, SOLVE_ENTRIES // math.prod(model.transition.shape))
+    rest = xp.zeros(()), frequencies, xp.asarray(model.fs), xp.ones(frequencies.shape, bool), chunk
+    return map_batch(lambda each: dynamics.spectrum(each, *rest), [model], [model.batch_shape])
 
 
 def _rate(fs: Any) -> float:

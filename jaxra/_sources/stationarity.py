@@ -22,15 +22,15 @@ REMEDY = (
 )
 
 
-def review(model: Any, z: Array, depth: np.ndarray) -> Array:
-    """Raise or warn, where the values are known. Return which fits are stable."""
+def review(model: Any, z: Array, depth: np.ndarray, calls: int = 1) -> Array:
+    """Raise, or warn from that many of jaxra's calls up. Return which fits are stable."""
     stable = _is_stable(ops.stop_gradient(model.transition))
     checks.require(stable, "The series are not stationary: the fitted model is unstable", REMEDY)
     if found := doubts(model, z, depth):
         index, doubt = next(iter(found.items()))
         place = f" in {len(found)} batch elements, first at {list(index)}" * bool(index)
         message = f"The series may not be stationary{place}: {doubt}. {REMEDY}"
-        warnings.warn(message, checks.StationarityWarning, stacklevel=4)
+        warnings.warn(message, checks.StationarityWarning, stacklevel=3 + calls)
     return stable
 
 

@@ -78,7 +78,8 @@ def held_out_power(result: Analysis, *, ax: Axes | None = None) -> Axes:
     _style.require(result, Analysis, "held_out_power")
     spectrum, unit = _labelled.spectrum(result)
     frequencies, ax = np.asarray(spectrum.frequencies), _style.canvas(ax)
-    edges, held_out = np.asarray(spectrum.estimation.edges), np.asarray(result.held_out)  # type: ignore[union-attr]
+    edges = spectrum.estimation and np.asarray(spectrum.estimation.edges)
+    held_out = np.asarray(result.held_out)
     fitted = np.asarray(result.fit.explained_y)[:, -1]
     _curve(ax, frequencies, edges, fitted, color="0.55", linestyle="--", label="Fitted")
     _curve(ax, frequencies, edges, held_out, color=COLORS[0], label="Held out")

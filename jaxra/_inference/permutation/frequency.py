@@ -148,6 +148,11 @@ def frequency_test(
     return FrequencyTest(spectrum.frequencies, observed, *_conclude(observed, null, in_band))
 
 
+def concluded(observed: Array, null: Array, frequencies: Array, low: Any, high: Any) -> tuple:
+    """A `FrequencyTest`'s p-values and its null, from shares that were simulated in another way."""
+    return _conclude(observed, null, _band(frequencies, low, high))
+
+
 def _band(frequencies: Array, low: ArrayLike, high: ArrayLike | None) -> Array:
     low = checks.single("low", checks.numbers("low", low, real=True))
     top = np.inf if high is None else checks.single("high", checks.numbers("high", high, real=True))

@@ -15,6 +15,7 @@ from jaxra._engine import entry, host_entry, ops, program, user_function, xp
 from jaxra._engine.trees import all_finite, map_batch, nan_unless
 from jaxra._inference.validation.scoring import HeldOut, errors_of_fit
 from jaxra._linalg.basics import abs2, reciprocal
+from jaxra._methods.spectral.band import band_edges
 
 FOLDS = 5
 MORE_SEGMENTS = "Use a shorter segment_length, or more trials."
@@ -107,20 +108,16 @@ def _share(spectrum: Moments, errors: Array) -> Array:
 @entry
 def band_power(spectrum: Moments) -> Array:
     """y's at each frequency, in the units of a fold's errors, which can be added over them."""
-    return (spectrum.y or spectrum.x).variance.sum(-1) * _band_widths(spectrum)
+    return (spectrum.y or spectrum.x).variance.sum(-1) * _widths(spectrum)
 
 
-def _band_widths(spectrum: Moments) -> Array:
-    widths = ops.stop_gradient(xp.diff(_estimation(spectrum, "held_out_share").edges)[..., 0])
-    return widths / widths.max()
+def _widths(spectrum: Moments) -> Array:
+    """Relative to the widest. A model's one frequency has none, and counts as 1."""
+    widths = ops.stop_gradient(xp.diff(band_edges(spectrum))[..., 0])
+    return xp.where(widths.any(), widths * reciprocal(widths.max()), 1)
 
 
-@host_entry
-@program()
-def pooled(spectrum: Moments, shares: Array, chosen: Array) -> Array:
-    """One share of y's power in the `chosen` frequencies, from a share at each."""
-    power = band_power(spectrum) * chosen
-    return (power * shares).sum(-1) * reciprocal(power.sum(-1))
+band_widths = host_entry(_widths)
 
 
 def _estimation(spectrum: Moments, user: str) -> Estimation:
@@ -201,5 +198,5 @@ def _split(spectrum: Moments, test: Array, train: Array) -> tuple[Moments, HeldO
         spectrum, x=training(x), y=y and training(y), estimation=estimation
     )
     x_rows, y_rows = ((b.factor * b.preprocessing.scale[..., None]).mT for b in (x, y or x))
-    weights = xp.sqrt(_band_widths(spectrum))[..., None] / (y or x).preprocessing.scale
+    weights = xp.sqrt(_widths(spectrum))[..., None] / (y or x).preprocessing.scale
     return trained, HeldOut(x_rows, y_rows, given, columns(test), weights)

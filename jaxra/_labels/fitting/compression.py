@@ -50,11 +50,10 @@ class Square(NamedTuple):
 def compressed(study: RowStudy) -> tuple[RowStudy, Square | None]:
     """And what became of y, if anything did."""
     data, model = study.data, study.model
-    is_invariant = model.method in ("pls", "pca") and not model.x_rank and not model.y_rank
     squares = {
         name: square
         for name, block in [("x", data.x), ("y", data.responses)]
-        if is_invariant and name not in model.standardize and block.width > WIDE * data.n_samples
+        if name not in model.standardize and block.width > WIDE * data.n_samples
         if (square := Square.of(block))
     }
     if not squares:

@@ -156,6 +156,13 @@ class SpectralStudy(_ContiguousStudy):
     def described_folds(self) -> str:
         return "runs of segments"
 
+    def in_its_units(self, spectrum: Moments) -> Moments:
+        return spectrum.weighted(**{k: v for k, v in self.multipliers.items() if (v != 1).any()})
+
+    def tested_power(self) -> np.ndarray:
+        """What `held_out` is a share of, at each frequency."""
+        return np.asarray(self._total())
+
     def retuned_fit(self, spectrum: Moments) -> Fit:
         """For a test: the fit to a surrogate's spectrum, at the α that its own folds choose."""
         splits = _spectra(spectrum, self.n_folds, range(self._count_folds()), None)
@@ -169,7 +176,7 @@ class SpectralStudy(_ContiguousStudy):
         spectrum = estimator.function(
             **estimator.arguments(x.labels, {"x": x, "y": y, "given": given})
         )
-        return spectrum.weighted(**{k: v for k, v in self.multipliers.items() if (v != 1).any()})
+        return self.in_its_units(spectrum)
 
     def _count_folds(self) -> int:
         return len(segment_folds(self.moments, self.n_folds))

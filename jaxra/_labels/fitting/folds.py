@@ -141,7 +141,7 @@ def calendar_skill(
     def errors(design: np.ndarray, members: np.ndarray) -> float:
         total = 0.0
         for train, test in found:
-            inputs, outputs = (roots * _less_means(t, members, counts, train) for t in (design, y))
+            inputs, outputs = (roots * less_means(t, members, counts, train) for t in (design, y))
             inputs = inputs / np.linalg.norm(inputs, axis=0).clip(1e-300)
             slopes = np.linalg.pinv(inputs[train], rtol=1e-8) @ outputs[train]
             total += squares(outputs[test] - inputs[test] @ slopes)
@@ -153,7 +153,7 @@ def calendar_skill(
     return float((start - left) / total) if total else 0.0
 
 
-def _less_means(
+def less_means(
     table: np.ndarray, members: np.ndarray, counts: np.ndarray, train: np.ndarray
 ) -> np.ndarray:
     """Those of each member's training rows, or for a member that has none, of them all."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,20 +51,68 @@ class FoldForecast(NamedTuple):
         return anomalies
 
 
+class Prediction(NamedTuple):
+    """Of a fold's tested rows, from its training data."""
+
+    climatology: ThinTable
+    anomaly: ThinTable
+    is_clear: bool
+
+    @classmethod
+    def of(
+        cls, training: Data, labels: Any, mean: Any, anomaly: ThinTable, sizes: np.ndarray
+    ) -> Prediction:
+        """The labels are those that y's calendar goes by, and the sizes those of the components."""
+        calendar, count = training.calendar, len(labels)
+        columns = calendar.columns(labels) if calendar else np.zeros((count, 0))
+        slopes: Any = training.responses.climatology if calendar else np.zeros((0, len(mean)))
+        usual = ThinTable(np.column_stack([np.ones(count), columns]), np.vstack([mean, slopes]))
+        return cls(usual, anomaly, sizes.min() >= WEAKEST * sizes.max())
+
+
+# From the pairs, which of them to train on and to test, and the calendar learned from the first.
+Forecaster = Callable[["Pairs", np.ndarray, np.ndarray, Calendar | None], Prediction]
+
+
 def forecasts(
-    study: RowStudy, lags: list[int], past_only: bool
+    study: RowStudy, lags: list[int], past_only: bool, forecaster: Forecaster | None = None
 ) -> tuple[list[list[FoldForecast]], Calendar | None]:
-    """Those of each fold for each lag, and the calendar of their climatology."""
-    small, square = compressed(study)
-    reference = _fuller_calendar(small)
+    """Those of each fold for each lag, and the calendar of their climatology.
+
+    A `forecaster` takes the place of the study's method, and must be blind to rotations of a block.
+    """
+    model = study.model
+    is_invariant = model.method in ("pls", "pca") and not model.x_rank and not model.y_rank
+    small, square = compressed(study) if forecaster or is_invariant else (study, None)
+    reference, options = _fuller_calendar(small), (forecaster or _by_method, past_only)
 
     def at(lag: int) -> list[FoldForecast]:
-        found = [*Pairs.of(small, lag, reference).forecasts(past_only)]
+        found = [*Pairs.of(small, lag, reference).forecasts(*options)]
         if small is not study and not all(fold.is_clear for fold in found):
-            return [*Pairs.of(study, lag, reference).forecasts(past_only)]
+            return [*Pairs.of(study, lag, reference).forecasts(*options)]
         return _expanded(found, square) if square and found else found
 
     return [*map(at, lags)], reference or study.data.calendar
+
+
+def _by_method(
+    pairs: Pairs, train: np.ndarray, test: np.ndarray, calendar: Calendar | None
+) -> Prediction:
+    data, training = pairs.study.data, pairs.training_data(train, calendar)
+    fit = _rechosen(pairs.study, training).fit()
+    model, rows = bilinear.Bilinear.of(fit).predictor, pairs.x[test]
+    y, labels = model.y_preprocessing, data.x.labels[rows]
+    x, given = (
+        own and own.values[rows] - training.normals(fitted, labels)
+        for own, fitted in zip(data.blocks[::2], training.blocks[::2], strict=True)
+    )
+    scores = bilinear.as_analysed(model.x_preprocessing, x, given) @ model.basis
+    departures = scores[:, :0] if given is None else given - y.given_mean
+    anomaly = ThinTable(
+        np.hstack([scores, departures]),
+        np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
+    )
+    return Prediction.of(training, labels, y.mean, anomaly, np.asarray(fit.eigenvalues))
 
 
 def _fuller_calendar(study: RowStudy) -> Calendar | None:
@@ -147,7 +195,7 @@ class Pairs(NamedTuple):
             raise ValueError(f"A lag of {lag} leaves {len(rows)} pairs. Choose shorter lags.")
         return cls(study, lag, places, rows, found[rows], reference, _keep_times(study))
 
-    def forecasts(self, past_only: bool) -> Iterator[FoldForecast]:
+    def forecasts(self, forecaster: Forecaster, past_only: bool) -> Iterator[FoldForecast]:
         data = self.study.data
         # A member that is held out whole has only its own climatology.
         own, paired = (
@@ -159,7 +207,9 @@ class Pairs(NamedTuple):
         )
         for train, test in self._splits(past_only):
             is_short = len(train) < max(3, LEAST_PAST * len(self.x) * past_only)
-            found = None if is_short else self._forecast(train, test, calendar, past_only)
+            found = (
+                None if is_short else self._forecast(forecaster, train, test, calendar, past_only)
+            )
             if found is not None:
                 yield found
             elif not past_only:
@@ -167,6 +217,11 @@ class Pairs(NamedTuple):
                     f"At a lag of {self.lag}, a fold has {len(train)} pairs to train on, which are "
                     "too few to learn from. Use more folds, or a longer record."
                 )
+
+    def earlier(self, rows: np.ndarray, steps: int) -> np.ndarray:
+        """Each one's row that many steps before, in a series with no gaps. Or −1."""
+        members = self.study.dependence.series
+        return _latest(self.places, members, self.places[rows] - steps, members[rows])
 
     def _splits(self, past_only: bool) -> Iterator[Split]:
         """Without the training pairs whose span of time meets a tested pair's."""
@@ -197,7 +252,12 @@ class Pairs(NamedTuple):
         return [(train, test) for train, test in found if len(test)]
 
     def _forecast(
-        self, train: np.ndarray, test: np.ndarray, calendar: Calendar | None, past_only: bool
+        self,
+        forecaster: Forecaster,
+        train: np.ndarray,
+        test: np.ndarray,
+        calendar: Calendar | None,
+        past_only: bool,
     ) -> FoldForecast | None:
         data, tested = self.study.data, self.y[test]
         start = self.places[self.x[test]] + min(0, self.lag - 1) - data.lag
@@ -211,27 +271,7 @@ class Pairs(NamedTuple):
         )
         if usual is None or (calendar and not learned):
             return None
-        training = self._data(train, learned)
-        fit = _rechosen(self.study, training).fit()
-        model, sizes = bilinear.Bilinear.of(fit).predictor, np.asarray(fit.eigenvalues)
-
-        rows, y = self.x[test], model.y_preprocessing
-        labels = data.x.labels[rows]
-        x, given = (
-            own and own.values[rows] - training.normals(fitted, labels)
-            for own, fitted in zip(data.blocks[::2], training.blocks[::2], strict=True)
-        )
-        columns = learned.columns(labels) if learned else np.zeros((len(test), 0))
-        slopes: Any = training.responses.climatology if learned else np.zeros((0, len(y.mean)))
-        scores = bilinear.as_analysed(model.x_preprocessing, x, given) @ model.basis
-        departures = scores[:, :0] if given is None else given - y.given_mean
-        climatology = ThinTable(
-            np.column_stack([np.ones(len(test)), columns]), np.vstack([y.mean, slopes])
-        )
-        anomaly = ThinTable(
-            np.hstack([scores, departures]),
-            np.hstack([model.loadings * y.scale[:, None], y.given_slopes]).T,
-        )
+        climatology, anomaly, is_clear = forecaster(self, train, test, learned)
         if self.reference:
             trained = np.isin(np.arange(data.n_samples), self.y[train])
             fuller = _climatology(data, self.reference, trained, tested)
@@ -242,10 +282,9 @@ class Pairs(NamedTuple):
                 anomaly, climatology, fuller._replace(left=-fuller.left), strict=True
             )
             climatology, anomaly = fuller, ThinTable(np.hstack(lefts), np.vstack(rights))
-        is_clear = sizes.min() >= WEAKEST * sizes.max()
         return FoldForecast(self.y[train], tested, climatology, anomaly, latest, usual, is_clear)
 
-    def _data(self, pairs: np.ndarray, calendar: Calendar | None) -> Data:
+    def training_data(self, pairs: np.ndarray, calendar: Calendar | None) -> Data:
         """A block at a time, so that only one is ever held twice."""
         data, rows = self.study.data, self.x[pairs]
 

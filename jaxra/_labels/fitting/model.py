@@ -25,14 +25,18 @@ from jaxra._sources.spectra.estimators import SEGMENT_LENGTH, multitaper, welch
 USUAL_COMPONENTS = 3
 SHORTEST_SEGMENT = 8
 
-
-ESTIMATORS: dict[str, Callable[..., Moments]] = {"welch": welch, "multitaper": multitaper}
+_SEGMENTED: dict[str, Callable[..., Moments]] = {"welch": welch, "multitaper": multitaper}
 
 _NOT_OPTIONS = {"x", "y", "moments", "n_components", "given", "center", "dtype", "trials"}
 
 
 def options_of(function: Callable) -> list[str]:
     return [name for name in inspect.signature(function).parameters if name not in _NOT_OPTIONS]
+
+
+# With their options.
+ESTIMATORS = {name: options_of(each) for name, each in _SEGMENTED.items()}
+ESTIMATORS["model"] = ["order", "frequencies", "fs"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,7 +196,9 @@ class Estimator:
         shortest = min(map(len, ensembles.series_rows(labels).values()))
         is_open = "segment_length" not in options and not np.ndim(options.get("window", ""))
         if name == "welch" and is_open:
-            options = _covering(shortest, round(rate) if unit == "year" else 0) | options
+            options = covering(shortest, round(rate) if unit == "year" else 0) | options
+        if name == "model":
+            options = _for_a_model(data, options)
         if "fs" not in options:
             return cls(name, options | {"fs": rate}, unit)
         if step.kind != "number":
@@ -203,7 +209,7 @@ class Estimator:
 
     @property
     def function(self) -> Callable[..., Moments]:
-        return ESTIMATORS[self.name]
+        return _SEGMENTED[self.name]
 
     @property
     def band_names(self) -> list | None:
@@ -218,7 +224,21 @@ class Estimator:
         return trials | self.options | {"trials": True}
 
 
-def _covering(samples: int, year: int) -> dict[str, int]:
+def _for_a_model(data: Data, options: dict[str, Any]) -> dict[str, Any]:
+    if data.given is not None or any(np.iscomplexobj(b.values) for b in (data.x, data.responses)):
+        raise ValueError(
+            'by_frequency="model" is for real series with no given=. Put the conditions among the '
+            "predictors, or use Welch's estimate."
+        )
+    if options.get("frequencies") is None:
+        return options
+    chosen = np.array(checks.non_negative("frequencies", options["frequencies"]), float, ndmin=1)
+    if chosen.ndim > 1 or len(np.unique(chosen)) < len(chosen):
+        raise ValueError("frequencies must be a list of distinct numbers.")
+    return options | {"frequencies": np.sort(chosen)}
+
+
+def covering(samples: int, year: int) -> dict[str, int]:
     """Fifteen segments or more, which overlap by about half and end with the record.
 
     A whole number of years puts the seasons on a frequency of their own.
@@ -238,14 +258,12 @@ def split_options(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Into the method's and the estimator's. `others` are only for suggesting."""
     own = options_of(METHODS[method].function)
-    spectral = options_of(ESTIMATORS[estimator]) if estimator else []
+    spectral = ESTIMATORS[estimator] if estimator else []
     for name in options.keys() - {*own, *spectral}:
         owners = [
             f"method={k!r}" for k, each in METHODS.items() if name in options_of(each.function)
         ]
-        owners += [
-            f"by_frequency={k!r}" for k, each in ESTIMATORS.items() if name in options_of(each)
-        ]
+        owners += [f"by_frequency={k!r}" for k, each in ESTIMATORS.items() if name in each]
         remedy = habits.OPTIONS.get(name) or (
             f"It is for {' or '.join(owners)}."
             if owners

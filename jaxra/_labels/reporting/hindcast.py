@@ -12,7 +12,9 @@ import numpy as np
 
 from jaxra._core import checks
 from jaxra._extras import pd
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.forecasts import FoldForecast, forecasts
+from jaxra._labels.fitting.propagation import propagated
 from jaxra._labels.fitting.rowwise import RowStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.fitting.unseen import Unseen
@@ -164,10 +166,15 @@ class Hindcast(Report, Forecasts):
 
 def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
     checks.option("past_only", past_only, (False, True))
-    rows, data = _checked(study), study.data
+    title, data, forecaster = headline(study), study.data, None
     chosen = None if lags is None else _checked_lags(lags, data)
     every = chosen or [data.lag]
-    found, calendar = forecasts(rows, every, past_only)
+    if isinstance(study, AutoregressiveStudy):
+        if min(every := chosen or [1]) < 1:
+            raise ValueError(f"lags={lags!r} must be 1 or more: a model forecasts what is to come.")
+        title, forecaster = "an autoregression of x and y", functools.partial(propagated, study)
+        study = RowStudy(data, study.model, chosen_splits=study.runs)
+    found, calendar = forecasts(_checked(study), every, past_only, forecaster)
     if not all(found):
         raise ValueError(
             "No fold has enough of a past to train on. Use more folds, or a longer record."
@@ -197,7 +204,7 @@ def hindcast(study: Study, lags: Any, past_only: bool) -> Hindcast:
         chosen,
         found,
         _modelled,
-        f"Hindcast by {headline(study)}",
+        f"Hindcast by {title}",
         facts,
         pd.DataFrame(columns, pd.Index(every, name="lag")),
         {"climatology": by(_none), "persistence": persistence},

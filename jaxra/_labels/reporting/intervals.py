@@ -58,7 +58,10 @@ def bootstrap(
     data, model = study.data, study.model
     data.require_samples("bootstrap")
     if study.estimator is not None:
-        raise ValueError("bootstrap is for fits in time. By frequency, see test and held_out.")
+        raise ValueError(
+            'By frequency, bootstrap needs by_frequency="model", and no block_length. See test and '
+            "held_out."
+        )
     if data.distances is not None:
         raise ValueError("bootstrap needs y's own variables. For distances, see test and held_out.")
     study.require_components("bootstrap")

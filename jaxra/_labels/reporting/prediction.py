@@ -8,13 +8,14 @@ import numpy as np
 
 from jaxra._core.fit import Fit
 from jaxra._extras import pd
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.labelling import Axis, labelled
 from jaxra._labels.reading import ensembles, times
 from jaxra._labels.reading.data import Data
 from jaxra._labels.reading.rows import match
 from jaxra._labels.reading.steps import Step, require_unbroken
-from jaxra._methods.spectral.lags import lag_filter
+from jaxra._methods.spectral.lags import LagFilter, lag_filter
 
 
 class Inputs(NamedTuple):
@@ -69,10 +70,18 @@ def predict(
     else:
         _require_fitted_steps(study, inputs.labels)
         series = np.hstack([table for table in inputs[:2] if table is not None])
-        runs, fitted = ensembles.series_rows(inputs.labels).values(), lag_filter(study.moments, fit)
+        runs, fitted = ensembles.series_rows(inputs.labels).values(), _filter(study, fit)
         values = np.concatenate([fitted.predict(series[rows]) for rows in runs])
         values = values[np.argsort(np.concatenate([*runs]))]
     return inputs.responses(study.data, values, as_classes)
+
+
+def _filter(study: Study, fit: Fit) -> LagFilter:
+    """A filter needs every Fourier frequency, whichever ones a model was asked for."""
+    if not isinstance(study, AutoregressiveStudy):
+        return lag_filter(study.moments, fit)
+    spectrum = study.in_its_units(study.refit.model.spectrum(study.fourier_frequencies))
+    return lag_filter(spectrum, study.model.fit(spectrum))
 
 
 def like_y(data: Data, values: np.ndarray, labels: pd.Index, as_classes: bool = True) -> Any:

@@ -13,9 +13,10 @@ from jaxra._core.fit import Fit
 from jaxra._extras import pd
 from jaxra._inference.dependence import FEW_MEMBERS, share_within
 from jaxra._labels.fitting import structure
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.names import quoted, some
-from jaxra._labels.reporting import modes
+from jaxra._labels.reporting import modes, simulated
 from jaxra._labels.reporting.designs import EXACT, NOUNS, PermutationDesign
 from jaxra._labels.reporting.report import Report
 from jaxra._labels.reporting.statistics import Outcome, by_frequency, by_refitting, of_variance
@@ -73,6 +74,11 @@ def test(
     if by in ("terms", "margin") and data.x.layout.kind == "field":
         raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
 
+    if isinstance(study, AutoregressiveStudy):
+        if scheme is not None or strata is not None:
+            raise ValueError("A fitted model is tested by simulation. Leave out scheme and strata.")
+        title, facts, table = simulated.link_test(study, fit, **options)
+        return Significance(title, facts, table, table["statistic"], table["p_value"], "simulation")
     design = _design_of(study, scheme)
     if study.estimator is not None:
         if strata is not None:

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections.abc import Iterator
 
 import jax
 import numpy as np
 
+from jaxra._core import checks
 from jaxra._core.block import Block
 from jaxra._core.fit import Fit
 from jaxra._extras import pd
-from jaxra._inference.validation.segments import chance_share, pooled
+from jaxra._inference.validation.segments import band_power, chance_share
 from jaxra._labels.fitting import structure
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.fitting.bare import BareStudy
+from jaxra._labels.fitting.contiguous import SpectralStudy
 from jaxra._labels.fitting.study import Study
 from jaxra._labels.fitting.unseen import Unseen
 from jaxra._labels.names import quoted, some
 from jaxra._labels.reading.data import Data, LabelledBlock
+from jaxra._labels.reporting import adequacy
 from jaxra._labels.reporting.inertia import Inertia, adjusted_r_squared, regresses
 from jaxra._labels.reporting.report import Report
+from jaxra._sources import stationarity
 
 MOST_ROWS = 8  # By frequency, more than this are pooled into octaves.
 CROWDED = 0.75  # of the degrees of freedom
@@ -77,7 +81,7 @@ def summarize(study: Study, fit: Fit) -> Summary:
     except ValueError as error:  # The fit stands, even if there is too little data to check it.
         held_out = np.full(fit.batch_shape or fit.eigenvalues.shape, np.nan)
         facts["Held out"] = f"none. {error}"
-    if study.estimator is not None:
+    if isinstance(study, SpectralStudy):
         return Summary(headline(study), facts, _by_band(study, fit, held_out))
     return Summary(headline(study), facts, _by_component(study, fit, held_out, accuracy))
 
@@ -133,7 +137,9 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
     if model.has_free_alpha:
         how = ", relative" * model.relative + ", chosen by cross-validation" * study.tuned
         yield "α", f"{model.alpha:.4g}{how}"
-    if study.estimator is not None:
+    if isinstance(study, AutoregressiveStudy):
+        yield from _autoregression(study)
+    elif study.estimator is not None:
         dof = np.median(np.asarray(study.moments.dof))
         segments = study.moments.estimation.segments  # type: ignore[union-attr]
         count = len(segments.starts)
@@ -166,6 +172,25 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
         yield "Aliased", some(aliased)
     if regresses(study) and study.estimator is None:
         yield from _regression(study, fit, int(high))
+
+
+def _autoregression(study: AutoregressiveStudy) -> Iterator[tuple[str, str]]:
+    assert study.estimator is not None
+    refit, is_chosen = study.refit, study.estimator.options.get("order") is None
+    how = ", by Hannan and Quinn's criterion" * is_chosen
+    yield "Spectrum", f"of an autoregression of order {refit.autoregression.order}{how}"
+    parts = np.split(refit.z, [refit.n_y], axis=1)
+    for name, reduction, z in zip("yx", refit.autoregression.reductions, parts, strict=True):
+        if reduction is not None:
+            kept, rest = z.var(0, ddof=1).sum(), reduction.left_out @ study.multipliers[name] ** 2
+            share = kept / (kept + rest or 1)
+            yield (
+                f"Modelled of {name}",
+                f"{z.shape[1]} components, with {share:.0%} of its variance",
+            )
+    for doubt in stationarity.doubts(*refit[:3]).values():
+        yield "Caution", f"the series may not be stationary: {doubt}"
+    yield "Residuals", adequacy.check(study, checks.seeded(0)).verdict
 
 
 def _regression(study: Study, fit: Fit, rank: int) -> Iterator[tuple[str, str]]:
@@ -224,12 +249,13 @@ def _by_component(
     return pd.DataFrame({name: np.asarray(each) for name, each in columns.items()}, index)
 
 
-def _by_band(study: Study, fit: Fit, held_out: np.ndarray) -> pd.DataFrame:
+def _by_band(study: SpectralStudy, fit: Fit, held_out: np.ndarray) -> pd.DataFrame:
     """With all the components. Each band is weighted by its power."""
     assert study.estimator is not None
     spectrum, frequencies = study.fitted_moments, np.asarray(study.moments.frequencies)
     columns = {"explained_y": np.asarray(fit.explained_y)[:, -1], "held_out": held_out}
-    if study.model.alpha == 0:  # It is regression's, and far above what PLS explains by chance.
+    if study.model.alpha == 0 and spectrum.estimation:
+        # It is regression's, and far above what PLS explains by chance.
         columns["chance_at_most"] = np.asarray(chance_share(spectrum))
     band = np.arange(len(frequencies))
     names = study.estimator.band_names
@@ -240,10 +266,14 @@ def _by_band(study: Study, fit: Fit, held_out: np.ndarray) -> pd.DataFrame:
     if names:
         bands = {f"{name} ({frequencies[k]:.4g})": band == k for k, name in enumerate(names)}
     bands["all"] = np.ones(len(band), bool)
-    shares = itertools.product(bands.values(), columns.values())
-    values = np.reshape(
-        [pooled(spectrum, each, chosen) for chosen, each in shares], (len(bands), -1)
-    )
+    masks, power = np.array([*bands.values()]), np.asarray(band_power(spectrum))
+
+    def pooled(name: str) -> np.ndarray:
+        is_tested = name == "held_out" and np.isfinite(held_out).any()
+        weights = masks * (study.tested_power() if is_tested else power)
+        return weights @ columns[name] / np.where(weights.any(1), weights.sum(1), 1)
+
+    values = np.column_stack([*map(pooled, columns)])
     return pd.DataFrame(
         values, pd.Index(bands, name=f"cycles per {study.estimator.unit}"), list(columns)
     )

@@ -55,7 +55,8 @@ class ClimateResults(CalibrationResults):
         """Predict each fold from a fit to the others, and score that against two baselines.
 
         Each fit learns its own climatology, scales, α and number of components, from pairs of
-        times that overlap no tested pair.
+        times that overlap no tested pair. With `by_frequency="model"` the predictions are that
+        model's forecasts, from the past of both blocks, and the default lead is 1.
 
         Parameters
         ----------

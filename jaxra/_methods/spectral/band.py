@@ -60,7 +60,7 @@ def band_summary(
     of that range is in the band. Arrays of limits broadcast against the other batch axes.
     """
     batches = outer_batches(spectrum, fit, "band_summary")
-    edges = _edges(spectrum)
+    edges = band_edges(spectrum)
     low = edges.min((-2, -1)) if low is None else checks.numbers("low", low, real=True)
     high = edges.max((-2, -1)) if high is None else checks.numbers("high", high, real=True)
     limits = {"low": low.shape, "high": high.shape}
@@ -80,7 +80,7 @@ def band_summary(
     return band
 
 
-def _edges(spectrum: Moments) -> Array:
+def band_edges(spectrum: Moments) -> Array:
     """The range that each frequency stands for. For a model this is the trapezoidal rule."""
     if spectrum.estimation is not None:
         return spectrum.estimation.edges

@@ -48,6 +48,8 @@ nav:
       - A calibration: gasoline.md
       - Climate: climate.md
       - Signals: signals.md
+      - Models from data: models.md
+      - A differentiable layer: layer.md
   - Guides:
       - Labelled data: analyze.md
       - Series, groups and ensembles: samples.md
@@ -60,6 +62,7 @@ nav:
       - Significance: significance.md
       - Bootstrap: bootstrap.md
       - Spectra: spectra.md
+      - Fitted models: fitting.md
       - Sparse and rotated PCA: sparse.md
       - Neural RDA: neural.md
       - Generalised least squares: gls.md

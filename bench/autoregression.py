@@ -64,7 +64,8 @@ def likelihood_with_statsmodels(z: np.ndarray, transition: np.ndarray, inputs: n
     from statsmodels.tsa.statespace.mlemodel import MLEModel
 
     states, sources = inputs.shape
-    peer = MLEModel(z, states, k_posdef=sources, initialization="stationary")
+    # By default it stops updating its covariances early, and is then wrong in the eighth digit.
+    peer = MLEModel(z, states, k_posdef=sources, initialization="stationary", tolerance=0)
     peer["transition"], peer["selection"], peer["state_cov"] = transition, inputs, np.eye(sources)
     peer["design"], peer["obs_cov"] = np.eye(states), 0.01 * np.eye(states)
     return peer.ssm.loglike()

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
-TUTORIALS = ("ecology", "gasoline", "climate", "signals")
+TUTORIALS = ("ecology", "gasoline", "climate", "signals", "models", "layer")
 
 
 def run(page: str) -> dict[str, Any]:

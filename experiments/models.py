@@ -18,7 +18,22 @@ PHYSICS = {"ocean_to_atmosphere": 0.02, "atmosphere_to_ocean": 0.002, "radiation
 Tables = tuple[np.ndarray, np.ndarray]
 
 
-def known_model(seed: int = 0, order: int = 1, radius: float = 0.9) -> jaxra.StateSpace:
+def oscillators(seed: int = 0) -> jaxra.StateSpace:
+    """Five damped oscillations, mixed at random into five responses and five predictors.
+
+    Like the tropical Pacific's, they last 3 to 20 steps, and have periods of 5 to 60.
+    """
+    rng, same = np.random.default_rng(seed), np.eye(10)
+    poles = np.exp(-1 / np.geomspace(3, 20, 5) + 2j * np.pi / np.geomspace(5, 60, 5))
+    turns = np.kron(np.diag(poles.real), np.eye(2)) + np.kron(
+        np.diag(poles.imag), [[0, -1], [1, 0]]
+    )
+    mixing = np.linalg.qr(rng.normal(size=(10, 10)))[0]
+    noise = same + 0.15 * rng.normal(size=(10, 10))
+    return jaxra.StateSpace(mixing @ turns @ mixing.T, noise, same[5:], same[:5])
+
+
+def random_model(seed: int = 0, order: int = 1, radius: float = 0.9) -> jaxra.StateSpace:
     """A random autoregression of five responses and five predictors, with correlated noise."""
     rng, same = np.random.default_rng(seed), np.eye(10 * order)
 
@@ -110,11 +125,16 @@ def calibration(runs: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100)
-    runs, first, second = parser.parse_args().runs, known_model(), known_model(order=2)
-    for order in (1, 2):
-        for seed in range(3):
-            fitted, welch = errors(known_model(seed, order), runs // 5)
-            print(f"Order {order}, model {seed}: error {fitted:.3f}, and Welch's {welch:.3f}")
+    runs, first, second = parser.parse_args().runs, random_model(), random_model(order=2)
+    kinds: dict[str, Callable[[int], jaxra.StateSpace]] = {
+        "Oscillators": oscillators,
+        "Random, of order 1": random_model,
+        "Random, of order 2": lambda seed: random_model(seed, order=2),
+    }
+    for name, kind in kinds.items():
+        fitted, welch = np.transpose([errors(kind(seed), runs // 5) for seed in range(5)])
+        ratios = np.sort(fitted / welch).round(2)
+        print(f"{name}: error {fitted.mean():.3f}, Welch's {welch.mean():.3f}, ratios {ratios}")
 
     def fails(tables: Tables, **options: Any) -> bool:
         return analysed(tables, **options).check_residuals().p_value <= 0.05

@@ -70,6 +70,17 @@ def _models(given):
     return [m.syx for m in (model.moments(), *spectra)], model.autocovariance([-1, 2]), series
 
 
+def _fitted_models(given):
+    (x, y), dtype = given.series, given.dtype
+    fitted = jaxra.StateSpace.fit(x, y, x_rank=2, dtype=dtype)
+    model = jaxra.coupled_model(2, x_noise_std=0.5, y_noise_std=0.5, dtype=dtype)
+    gappy = np.where(y[:9] > 1, np.nan, y[:9])
+    return (
+        (fitted, fitted.spectrum(0.1).syx, fitted.forecast(x, y, 2).covariance),
+        (model.log_likelihood(x[:, :2], y), model.forecast(x[:9, :2], gappy, 2).mean),
+    )
+
+
 def _by_frequency(given):
     spectrum = given.spectrum()
     fit = jaxra.crpls(spectrum, 2, alpha=0.2, relative=True)
@@ -152,6 +163,7 @@ CALLS = {
     "varimax": lambda given: jaxra.varimax(given.moments(), 3),
     "sparse": _sparse,
     "models": _models,
+    "fitted models": _fitted_models,
     "by frequency": _by_frequency,
     "segments": _segments,
     "sweep": lambda given: jaxra.sweep(given.spectrum(), 2, alphas=[0, 0.1, 1]),

@@ -6,19 +6,19 @@ the Hessian has whitened, and starts again from a new Hessian until a Newton ste
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.flatten_util import ravel_pytree
 from jax.typing import ArrayLike
 
 from jaxra._core import checks
 from jaxra._engine import ops, program
-from jaxra._engine.trees import describe, is_transformed, nan_unless, record
+from jaxra._engine.trees import describe, is_transformed, nan_unless, record, select
 from jaxra._linalg import tolerances
 from jaxra._linalg.basics import epsilon
 from jaxra._methods.neural.training import checked_optimizer
@@ -29,7 +29,8 @@ from jaxra._sources.state_space import StateSpace
 if TYPE_CHECKING:
     import optax
 
-NEAR = 1e-3  # standard errors from the maximum, within which a last Newton step all but reaches it
+NEAR = 4e-3  # standard errors from the maximum, within which a last Newton step all but reaches it
+FIRST_ROWS = 4  # on which the starting model is checked
 AT_ONCE = 128  # fits, on an accelerator
 ROUND = 20  # steps of L-BFGS from one Hessian
 
@@ -103,12 +104,12 @@ def calibrate(
         found = "a batch" if isinstance(model, StateSpace) else type(model).__name__
         raise ValueError(f"build must return one StateSpace, but returned {found}.")
     series = Record.checked(model, x, y)
-    if not is_transformed((model, series)):  # Whatever is wrong with the start is said now.
+    if is_plain := not is_transformed((model, series)):  # What is wrong with the start is said now.
         model.log_likelihood(
             *(_first(table) for table in (series.x, None if y is None else series.y))
         )
     search = _Search(checked_optimizer(optimizer), checks.count("steps", steps))
-    result = _calibrate(build, search, series.has_gaps, start, series)
+    result = _calibrate(build, search, series.has_gaps, is_plain, start, series)
     checks.warn_unless(
         result.converged,
         "calibrate found no maximum of the likelihood",
@@ -123,7 +124,7 @@ def _checked_parameter(value: Any) -> Array:
 
 
 def _first(table: Any) -> Any:
-    return None if table is None else table[(0,) * (table.ndim - 2)]
+    return None if table is None else np.asarray(table)[(0,) * (table.ndim - 2)][:FIRST_ROWS]
 
 
 class _Point(NamedTuple):
@@ -144,6 +145,15 @@ def _small_distance(loss: Array) -> Array:
     return NEAR**2 + 64 * epsilon(loss) * abs(loss)
 
 
+class _Walk(NamedTuple):
+    shift: Array  # from the last `_Point`, in its whitened coordinates
+    loss: Array
+    change: Array  # to try next
+    memory: Any  # the optimiser's
+    taken: Array
+    is_far: Array
+
+
 class _Search(NamedTuple):
     optimizer: optax.GradientTransformation | None
     steps: int
@@ -160,43 +170,46 @@ class _Search(NamedTuple):
             return ~(point.is_maximum | is_stuck | jnp.isnan(point.loss)) & (taken < self.steps)
 
         # With no slope the first round only surveys the start, and so that is compiled once.
-        shapes = jax.eval_shape(functools.partial(_survey, loss), start)
-        blank = jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), shapes)
-        blank = blank._replace(place=start, loss=blank.loss + jnp.inf)
+        nothing = jnp.zeros_like(start)
+        endless = jnp.full((), jnp.inf, start.dtype)
+        blank = _Point(start, endless, nothing, jnp.diag(nothing), jnp.array(False))
         return lax.while_loop(is_unfinished, again, (blank, jnp.int32(0), jnp.array(False)))[:2]
 
     def _descend(self, loss: Callable, point: _Point, most: Array) -> tuple[Array, Array]:
+        """A step is shortened until its model is stable and, for L-BFGS, until it gains."""
         import optax  # It would be a third of jaxra's import.
 
-        def place(shift: Array) -> Array:
-            return point.place + point.whitening @ shift
+        lbfgs = optax.lbfgs(1.0, scale_init_precond=False, linesearch=None)
+        optimizer = optax.with_extra_args_support(self.optimizer or lbfgs)
 
         def whitened(shift: Array) -> Array:
-            return loss(place(shift))
+            return loss(point.place + point.whitening @ shift)
 
-        if self.optimizer is None:
-            most = jnp.minimum(most, ROUND)
-            backtracking = optax.scale_by_backtracking_linesearch(
-                40, decrease_factor=0.4, increase_factor=jnp.inf
-            )
-            optimizer = optax.lbfgs(scale_init_precond=False, linesearch=backtracking)
-        else:
-            optimizer = optax.with_extra_args_support(self.optimizer)
-
-        def step(state: tuple) -> tuple:
-            shift, memory, taken, _ = state
-            value, slope = jax.value_and_grad(whitened)(shift)
+        def at(shift: Array, value: Array, slope: Array, memory: Any, taken: Array) -> _Walk:
             change, memory = optimizer.update(
                 slope, memory, shift, value=value, grad=slope, value_fn=whitened
             )
-            is_sound = jnp.isfinite(change).all()
-            is_far = is_sound & (jnp.square(slope).sum() > _small_distance(value))
-            return jnp.where(is_sound, shift + change, shift), memory, taken + 1, is_far
+            is_far = jnp.square(slope).sum() > _small_distance(value) / 4
+            return _Walk(shift, value, change, memory, taken, is_far)
 
-        shift = jnp.zeros_like(point.place)
-        state = shift, optimizer.init(shift), jnp.int32(0), point.slope.any()
-        shift, _, taken, _ = lax.while_loop(lambda s: s[3] & (s[2] < most), step, state)
-        return place(shift), taken
+        def step(walk: _Walk) -> _Walk:
+            value, slope = jax.value_and_grad(whitened)(shift := walk.shift + walk.change)
+            is_sound = jnp.isfinite(value + slope.sum())
+            is_sound = is_sound & ((value < walk.loss) | (self.optimizer is not None))
+            is_far = jnp.square(walk.change).sum() > _small_distance(walk.loss) / 4
+            shorter = walk._replace(change=walk.change / 4, is_far=is_far)
+            return select(is_sound, at(shift, value, slope, walk.memory, walk.taken + 1), shorter)
+
+        most, zero = most if self.optimizer else jnp.minimum(most, ROUND), 0 * point.slope
+        start = at(
+            zero, point.loss, point.whitening.T @ point.slope, optimizer.init(zero), 0 * most
+        )
+        end = lax.while_loop(
+            lambda walk: walk.is_far & (walk.taken < most) & jnp.isfinite(walk.change).all(),
+            step,
+            start,
+        )
+        return point.place + point.whitening @ end.shift, end.taken
 
 
 def _survey(loss: Callable[[Array], Array], place: Array) -> _Point:
@@ -213,9 +226,14 @@ def _survey(loss: Callable[[Array], Array], place: Array) -> _Point:
     return _Point(place, value, slope, whitening, curvatures[0] > flat)
 
 
-@program(0, 1, 2)
+@program(0, 1, 2, 3)
 def _calibrate(
-    build: Callable, search: _Search, has_gaps: bool | None, start: Any, series: Record
+    build: Callable,
+    search: _Search,
+    has_gaps: bool | None,
+    is_plain: bool,
+    start: Any,
+    series: Record,
 ) -> Calibrated:
     flat, shaped = ravel_pytree(start)
 
@@ -236,7 +254,10 @@ def _calibrate(
         def solve_tangent(apply: Callable, b: Array) -> Array:
             return jnp.linalg.solve(jax.jacfwd(apply)(b), b)
 
-        place, found = lax.custom_root(jax.grad(loss), flat, solve, solve_tangent, has_aux=True)
+        if is_plain:  # Tracing the rule for derivatives takes seconds.
+            place, found = solve(loss, flat)
+        else:
+            place, found = lax.custom_root(jax.grad(loss), flat, solve, solve_tangent, has_aux=True)
         covariance, least, converged, taken = found
         covariance = nan_unless(converged > 0, covariance)
         errors = shaped(jnp.sqrt(jnp.diag(covariance)))

@@ -1,4 +1,4 @@
-"""The parametric bootstrap of an autoregression: simulate it, refit it, and take its spectrum."""
+"""Refitting an autoregression to records like its own: simulations of it, or surrogates."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,62 +10,75 @@ from jaxra._batching.chunks import Chunks, chunk_length
 from jaxra._core import checks
 from jaxra._core.moments import Moments
 from jaxra._engine import host_entry, ops, program, xp
+from jaxra._inference.permutation.frequency import modulated, surrogates
+from jaxra._inference.permutation.schemes import Scheme
 from jaxra._sources import autoregression, dynamics
 from jaxra._sources.autoregression import Autoregression
 from jaxra._sources.lyapunov import doublings
 from jaxra._sources.state_space import StateSpace, fitted_model, spectrum_if_unstable_too
 
 
-class Simulation(NamedTuple):
-    """Records like the one that `fitted` came from, whose reductions every new fit keeps."""
+class Refitting(NamedTuple):
+    """Each new fit keeps the order and the reductions of this one, and gives a `statistic`."""
 
     fitted: Autoregression
     n_y: int  # of its variables
     depth: np.ndarray
     frequencies: np.ndarray
     fs: float
+    statistic: Callable[[Moments], Any]
 
     @host_entry
-    def run(
+    def simulations(self, key: Array, total: int, **options: Any) -> Any:
+        """The parametric bootstrap."""
+        keys = ops.random.split(checks.single("key", checks.random_key(key)), total)
+        model = fitted_model(self.fitted.in_components(), 0, 1.0)
+        return self._map(
+            lambda chosen: _simulated(model, keys[chosen], len(self.depth)), total, **options
+        )
+
+    @host_entry
+    def without_link(self, z: Array, scheme: str, key: Array, total: int, **options: Any) -> Any:
+        """x as it is, beside surrogates of y. Unlike simulations, they need no right model."""
+        rearranger = Scheme(scheme, checks.single("key", checks.random_key(key)))
+        runs = xp.split(z[:, : self.n_y], np.flatnonzero(self.depth == 0)[1:])
+        # A ramp would add power at the lowest frequencies, which a model spreads to all the others.
+        parts, shapes = modulated(runs, False), tuple(run.shape for run in runs)
+
+        def record(number: Array) -> Array:
+            y = xp.concatenate(surrogates(rearranger, number, parts, shapes))
+            return xp.concatenate([y, z[:, self.n_y :]], axis=1)
+
+        return self._map(ops.vmap(record), total, **options)
+
+    def _map(
         self,
-        sources: list[Autoregression],
-        statistic: Callable[[Moments], Any],
-        key: Array,
+        records: Callable[[Any], Array],
         total: int,
         chunk_size: int | None = None,
         progress: bool | None = None,
     ) -> Any:
-        """The statistic of each new spectrum. The `sources` are independent, and side by side."""
-        keys = ops.random.split(checks.single("key", checks.random_key(key)), total)
-        models = [fitted_model(source.in_components(), 0, 1.0) for source in sources]
-        rows = autoregression.windows(self.depth, self.fitted.order)
-        rounding = np.full(len(self.fitted.intercept), checks.rounding(self.fitted.intercept.dtype))
+        fitted, width = self.fitted, len(self.fitted.intercept)
+        rows, dtype = autoregression.windows(self.depth, fitted.order), fitted.intercept.dtype
+        rounding = np.full(width, checks.rounding(dtype))
 
         def some(chosen: Any, size: int) -> Any:
-            z = _simulated(models, keys[chosen], len(self.depth))
             found = autoregression.least_squares(
-                z, rounding, rows, z.dtype.name, *self.fitted.reductions
+                records(chosen), rounding, rows, dtype.name, *fitted.reductions
             )
-            model = fitted_model(found, self.n_y, self.fs)
-            return chunks.done(statistic(spectrum_if_unstable_too(model, self.frequencies)), size)
+            spectrum = spectrum_if_unstable_too(
+                fitted_model(found, self.n_y, self.fs), self.frequencies
+            )
+            return chunks.done(self.statistic(spectrum), size)
 
-        with Chunks((self.fitted, keys), total, "simulation", progress) as chunks:
-            return chunks.map(some, total, chunk_length(chunk_size, self._bytes))
-
-    @property
-    def _bytes(self) -> int:
-        """About what one simulation takes."""
-        width = len(self.fitted.intercept)
-        states = width * (self.fitted.order + 1)
-        observed = sum(len(each.mean) for each in self.fitted.reductions if each)
-        return 16 * (len(self.depth) * states + len(self.frequencies) * width * (states + observed))
+        states = width * rows.shape[1]
+        observed = sum(len(each.mean) for each in fitted.reductions if each)
+        numbers = len(rows) * states + len(self.frequencies) * width * (states + observed)
+        with Chunks(fitted, total, "refit", progress) as chunks:
+            return chunks.map(some, total, chunk_length(chunk_size, 16 * numbers))
 
 
 @program(2)
-def _simulated(models: list[StateSpace], keys: Array, n_steps: int) -> Array:
-    def each(key: Array) -> Array:
-        own = zip(models, counts, ops.random.split(key, len(models)), strict=True)
-        return xp.concatenate([dynamics.simulate_stationary(*one, n_steps)[0] for one in own], 1)
-
-    counts, stable = zip(*(doublings(model.transition) for model in models), strict=True)
-    return xp.where(xp.stack(stable).all(), ops.vmap(each)(keys), xp.nan)
+def _simulated(model: StateSpace, keys: Array, n_steps: int) -> Array:
+    count = doublings(model.transition)[0]
+    return ops.vmap(lambda key: dynamics.simulate_stationary(model, count, key, n_steps)[0])(keys)

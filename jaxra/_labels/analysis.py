@@ -126,7 +126,7 @@ class Analysis(EcologyResults, ClimateResults, ModelResults):
         """Test whether x and y are linked, in a way that suits the method and the samples.
 
         Series are tested beyond their trends, cycles and memory. After `alpha="cv"`, each
-        rearrangement is tuned again. A fitted model is tested against simulations with no link.
+        rearrangement is tuned again.
 
         Parameters
         ----------

@@ -148,14 +148,6 @@ def fit(
     return least_squares(z, rounding, windows(depth, order), dtype, *reductions), z
 
 
-def refitted(z: Array, depth: np.ndarray, order: int) -> Autoregression:
-    """To variables that were computed in the working precision."""
-    whole = Series(z, np.full(z.shape[-1], checks.rounding(z.dtype)), None)
-    return fit(
-        [whole._replace(table=z[..., :0], rounding=np.zeros(0)), whole], depth, order, z.dtype.name
-    )[0]
-
-
 def windows(depth: np.ndarray, order: int) -> np.ndarray:
     """Each row that has so long a past, followed by that past from the latest back."""
     return np.flatnonzero(depth >= order)[:, None] - np.arange(order + 1)

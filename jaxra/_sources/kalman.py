@@ -18,10 +18,8 @@ from jax import Array
 from jaxra._engine import ops, xp
 from jaxra._linalg.qr import qr
 
-SIDE_BY_SIDE, LONGEST = (
-    64,
-    16,
-)  # stretches, and the steps of each. Each doubling costs as the first.
+# Stretches, and the steps of each. Shapes are fixed, so each doubling costs as much as the first.
+SIDE_BY_SIDE, LONGEST = 120, 16
 
 
 class Stretch(NamedTuple):

@@ -121,7 +121,7 @@ def frequency_test(
     # Trials of different lengths come as a list.
     listed = isinstance(moved, list | tuple) and len(estimation.segments.trials) == len(moved)
     pieces = [checks.numbers(name, part) for part in (moved if listed else [moved])]
-    modulated = _modulated(ops.stop_gradient([xp.asarray(piece, float) for piece in pieces]))
+    parts = modulated(ops.stop_gradient([xp.asarray(piece, float) for piece in pieces]), True)
     shapes = tuple(piece.shape for piece in pieces)
     first, *others = estimation.segments.trials
     if not others:  # One series may have few enough shifts to make them all.
@@ -129,8 +129,8 @@ def frequency_test(
     conditions = estimation.conditions and Span.of(estimation.conditions)
 
     def one(number: Array) -> Array:
-        surrogates = _surrogates(rearranger, number, modulated, shapes)
-        both = tables | {name: surrogates if listed else surrogates[0]}
+        drawn = surrogates(rearranger, number, parts, shapes)
+        both = tables | {name: drawn if listed else drawn[0]}
         if name == "y" and estimator in (welch, multitaper):  # x's coefficients are as they were.
             sizes = jax.tree.map(xp.shape, spectrum.y)
             block = jax.tree.map(xp.broadcast_to, estimate(both["y"]).x, sizes)
@@ -205,10 +205,10 @@ class ModulatedNoise(NamedTuple):
     noise: Array
 
     @classmethod
-    def of(cls, series: Array) -> "ModulatedNoise":
+    def of(cls, series: Array, joins_ends: bool) -> "ModulatedNoise":
         count = len(series)
         steps = xp.linspace(0, 1, count)[:, None]
-        ramp = steps * (series[-1:] - series[:1])
+        ramp = steps * (series[-1:] - series[:1]) * joins_ends
         ramp = ramp + (series - ramp).mean(0, keepdims=True)
         transform = xp.fft.rfft(series - ramp, axis=0)
         power = abs2(transform).sum(1)
@@ -226,18 +226,18 @@ class ModulatedNoise(NamedTuple):
         return self.ramp + xp.fft.irfft(coloured, len(noise), axis=0)
 
 
-@program()
-def _modulated(series: list[Array]) -> list[ModulatedNoise]:
+@program(1)
+def modulated(series: list[Array], joins_ends: bool) -> list[ModulatedNoise]:
     """Each with one batch axis."""
     tables = (a.reshape(-1, *(a.shape[-2:] if a.ndim > 1 else (len(a), 1))) for a in series)
-    return [ops.vmap(ModulatedNoise.of)(each) for each in tables]
+    return [ops.vmap(lambda one: ModulatedNoise.of(one, joins_ends))(each) for each in tables]
 
 
 @program(3)
-def _surrogates(
-    scheme: Scheme, number: Array, modulated: list[ModulatedNoise], shapes: tuple
+def surrogates(
+    scheme: Scheme, number: Array, parts: list[ModulatedNoise], shapes: tuple
 ) -> list[Array]:
-    keys = ops.random.split(ops.random.fold_in(scheme.key, number), len(modulated))
+    keys = ops.random.split(ops.random.fold_in(scheme.key, number), len(parts))
 
     def surrogate(key: Array, place: Array, series: ModulatedNoise) -> Array:
         if scheme.is_complete:
@@ -246,7 +246,7 @@ def _surrogates(
 
     return [
         ops.vmap(surrogate, (None, 0, 0))(key, xp.arange(len(series.noise)), series).reshape(shape)
-        for key, series, shape in zip(keys, modulated, shapes, strict=True)
+        for key, series, shape in zip(keys, parts, shapes, strict=True)
     ]
 
 

@@ -196,7 +196,7 @@ class Estimator:
         shortest = min(map(len, ensembles.series_rows(labels).values()))
         is_open = "segment_length" not in options and not np.ndim(options.get("window", ""))
         if name == "welch" and is_open:
-            options = covering(shortest, round(rate) if unit == "year" else 0) | options
+            options = _covering(shortest, round(rate) if unit == "year" else 0) | options
         if name == "model":
             options = _for_a_model(data, options)
         if "fs" not in options:
@@ -238,7 +238,7 @@ def _for_a_model(data: Data, options: dict[str, Any]) -> dict[str, Any]:
     return options | {"frequencies": np.sort(chosen)}
 
 
-def covering(samples: int, year: int) -> dict[str, int]:
+def _covering(samples: int, year: int) -> dict[str, int]:
     """Fifteen segments or more, which overlap by about half and end with the record.
 
     A whole number of years puts the seasons on a frequency of their own.

@@ -8,93 +8,83 @@ from typing import Any
 import numpy as np
 
 from jaxra._extras import pd
-from jaxra._inference.dependence import basis_of, residuals
-from jaxra._inference.permutation.frequency import frequency_test
+from jaxra._inference.omitted import omitted_lags
 from jaxra._inference.residuals import ljung_box
 from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
-from jaxra._labels.fitting.model import covering
 from jaxra._labels.reporting.report import Report
 
 LEVEL = 0.05
-MOST_LAGS, TIMES_A_LAG = 26, 8
-SURROGATES = 99
-SEGMENTS_A_PREDICTOR = 3
+TIMES_A_LAG, MOST_OWN_LAGS, MOST_LAGS = 8, 26, 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class ResidualCheck(Report):
-    """The result of `Analysis.check_residuals`. It prints as its `table`.
+    """The result of `Analysis.check_residuals`. It prints as its `table`, which is `ljung_box`'s.
+
+    Each p-value but the table's allows for the number of tests in it, by Bonferroni's rule.
 
     Attributes
     ----------
     p_value
-        For the model as a whole, by Bonferroni's rule over the two below.
+        For the model as a whole, from the next two.
     memory_p_value
-        That any variable's residuals remember their own past: the least of `ljung_box`'s in the
-        `table`, times their number.
-    link_p_value
-        That x's residuals still tell of y's at another time, by `frequency_test`. It is NaN if
-        there is no y, or too short a record.
+        That no variable's residuals remember their own past.
+    lag_p_value, lag
+        That no lag which the model leaves out predicts the residuals, and the likeliest to.
     """
 
     p_value: float
     memory_p_value: float
-    link_p_value: float
+    lag_p_value: float
+    lag: int
 
     @property
     def verdict(self) -> str:
-        if not self.p_value <= LEVEL:
+        if self.p_value > LEVEL:
             return f"are white, as far as these tests can tell (p = {self.p_value:.2g})"
-        fault = "still link x and y" if self.link_p_value < self.memory_p_value else "have a memory"
+        fault, order = "have a memory", "Raise order="
+        if self.lag_p_value < self.memory_p_value:
+            fault, order = f"follow the series {self.lag} steps before", f"Try order={self.lag}"
         return (
-            f"{fault} (p = {self.p_value:.2g}), so the model is wrong. Raise order=, remove trends "
-            "and seasons, or use Welch's estimate"
+            f"{fault} (p = {self.p_value:.2g}), so the model is wrong. {order}, remove any trend "
+            "and season, or use Welch's estimate"
         )
 
 
 def check(study: AutoregressiveStudy, key: Any) -> ResidualCheck:
-    refit, data = study.refit, study.data
-    errors = refit.autoregression.residuals
-    lags = min(
-        len(errors) - 1,
-        max(2 * refit.autoregression.order, min(MOST_LAGS, len(errors) // TIMES_A_LAG)),
-    )
+    refit, order = study.refit, study.refit.autoregression.order
+    errors = np.asarray(refit.autoregression.residuals)
+    reach = max(2 * order, min(MOST_LAGS, (refit.depth.max() + 1) // TIMES_A_LAG))
+    own_lags = min(reach, max(2 * order, MOST_OWN_LAGS), len(errors) - 1)
     # Enough simulations that the least p-value can pass the level, times their number.
     total = max(1000, round(4 * errors.shape[1] / LEVEL)) - 1
-    own = ljung_box(refit.model, lags, key=key, n_simulations=total, progress=False)
-    p = np.asarray(own.p_value)
-    memory = min(1.0, np.nanmin(p, initial=1) * max(1, np.isfinite(p).sum()))
-    link = _link(errors[:, : refit.n_y], errors[:, refit.n_y :], key)
+    own = ljung_box(refit.model, own_lags, key=key, n_simulations=total, progress=False)
+    columns = {name: np.asarray(getattr(own, name)) for name in ("statistic", "p_value")}
 
-    names = []
-    for name, block, rank in zip("yx", (data.y, data.x), study.ranks, strict=True):
-        if block is not None:
-            labels = block.layout.names(np.arange(block.width)) if rank is None else None
-            names += [(name, each) for each in labels or (f"PC{k + 1}" for k in range(rank or 0))]
-    index = pd.MultiIndex.from_tuples(names, names=["block", "variable"])
-    table = pd.DataFrame({"statistic": np.asarray(own.statistic), "p_value": p}, index)
-    whole = memory if np.isnan(link) else min(1.0, 2 * min(memory, link))
-    facts = {"Memory": f"p = {memory:.3g}, at lags up to {lags}"}
-    facts |= {"Link": "not tested" if np.isnan(link) else f"p = {link:.3g}, at any frequency"}
-    found = ResidualCheck("", facts, table, whole, memory, link)
+    lags = np.arange(order + 1, reach + 1)
+    each = omitted_lags(refit.z, errors, refit.depth, lags)
+    # The next lag is the likeliest to be missing, and has half of the level to itself.
+    each = each * np.where(lags == lags[0], min(2, len(lags)), 2 * (len(lags) - 1))
+    memory, lagged = _bonferroni(columns["p_value"]), min(1.0, float(each.min()))
+    facts = {
+        "Own memory": f"p = {memory:.3g}, at lags up to {own_lags}",
+        "Lags left out": f"p = {lagged:.3g}, from {lags[0]} to {lags[-1]}",
+    }
+    table, whole = pd.DataFrame(columns, _names(study)), _bonferroni(np.array([memory, lagged]))
+    found = ResidualCheck("", facts, table, whole, memory, lagged, int(lags[each.argmin()]))
     return dataclasses.replace(found, title=f"The residuals {found.verdict}")
 
 
-def _link(y: Any, x: Any, key: Any) -> float:
-    """What x explains at the same time is the model's own, and is taken off first."""
-    options: Any = covering(len(x), 0)
-    segments = 1 + (len(x) - options["segment_length"]) // (
-        options["segment_length"] - options["overlap"]
-    )
-    x = basis_of([x]) if x.any() else x[:, :0]
-    left = residuals(y, [x])
-    left = left[:, np.linalg.norm(left, axis=0) > 1e-6 * np.linalg.norm(y, axis=0)]
-    # Neighbouring frequencies are pooled until they hold enough estimates for all of x.
-    bins = -(-SEGMENTS_A_PREDICTOR * x.shape[1] // max(1, segments))
-    if not (x.size and left.size and segments > 1) or bins > options["segment_length"] // 4:
-        return np.nan
-    options |= {"bands": int(bins)} if bins > 1 else {}
-    found = frequency_test(
-        x, basis_of([left]), key=key, n_permutations=SURROGATES, progress=False, **options
-    )
-    return float(found.band_p_value)
+def _bonferroni(p: np.ndarray) -> float:
+    """A variable with no residuals has NaN."""
+    return min(1.0, float(np.nanmin(p, initial=1) * max(1, np.isfinite(p).sum())))
+
+
+def _names(study: AutoregressiveStudy) -> pd.MultiIndex:
+    names = []
+    for which, block, rank in zip("yx", (study.data.y, study.data.x), study.ranks, strict=True):
+        if rank:
+            names += [(which, f"PC{k + 1}") for k in range(rank)]
+        elif block:
+            names += [(which, str(each)) for each in block.layout.names(np.arange(block.width))]
+    return pd.MultiIndex.from_tuples(names, names=["block", "variable"])

@@ -74,18 +74,15 @@ def test(
     if by in ("terms", "margin") and data.x.layout.kind == "field":
         raise ValueError(f"by={by!r} tests a table's terms, but x is a field.")
 
-    if isinstance(study, AutoregressiveStudy):
-        if scheme is not None or strata is not None:
-            raise ValueError("A fitted model is tested by simulation. Leave out scheme and strata.")
-        title, facts, table = simulated.link_test(study, fit, **options)
-        return Significance(title, facts, table, table["statistic"], table["p_value"], "simulation")
     design = _design_of(study, scheme)
     if study.estimator is not None:
         if strata is not None:
             raise ValueError("A test by frequency takes no strata. Leave them out.")
-        title, facts, table = by_frequency(
-            study, design.without_calendar(study.dependence), options
-        )
+        if isinstance(study, AutoregressiveStudy):
+            title, facts, table = simulated.link_test(study, fit, design.scheme, **options)
+        else:
+            plain = design.without_calendar(study.dependence)
+            title, facts, table = by_frequency(study, plain, options)
         return Significance(
             title, facts, table, table["statistic"], table["p_value"], design.scheme
         )

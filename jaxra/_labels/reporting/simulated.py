@@ -1,4 +1,4 @@
-"""Intervals and a test at each frequency, from simulations of a fitted autoregression."""
+"""Intervals and a test at each frequency, from refits of an autoregression."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from jaxra._engine import host_entry
 from jaxra._extras import pd
 from jaxra._inference.bootstrap.summary import Estimate
 from jaxra._inference.permutation.frequency import concluded
-from jaxra._inference.simulation import Simulation
+from jaxra._inference.simulation import Refitting
 from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
+from jaxra._labels.reporting.designs import NOUNS
 from jaxra._labels.reporting.report import Report
-from jaxra._sources import autoregression
 from jaxra._sources.autoregression import Reduction
 
 MOST_NUMBERS = 2**24  # of one kind, over all the simulations
@@ -64,7 +64,6 @@ def intervals(
     total, data = checks.count("n_resamples", n_resamples), study.data
     if not 0 < confidence < 1:
         raise ValueError(f"confidence={confidence!r} must be between 0 and 1.")
-    simulation, method = _simulation(study)
     entries = total * len(study.frequencies) * data.x.width * data.responses.width
     is_small = entries <= MOST_NUMBERS and not any(study.ranks)
 
@@ -76,8 +75,7 @@ def intervals(
                 found[f"{name}_patterns"] = abs(block.patterns(fit, name))
         return found
 
-    sources = [study.refit.autoregression]
-    draws = simulation.run(sources, lambda each: fields(method(each)), total=total, **options)
+    draws = _refitting(study, fields).simulations(total=total, **options)
     tails = (1 + np.array([-confidence, confidence])) / 2
     found = {
         name: _estimate(name, value, draws[name], tails)
@@ -113,37 +111,33 @@ def _estimate(name: str, value: np.ndarray, draws: np.ndarray, tails: np.ndarray
 def link_test(
     study: AutoregressiveStudy,
     fit: Fit,
+    scheme: str,
     *,
     n_permutations: int,
     low: float = 0,
     high: float | None = None,
     **options: Any,
 ) -> tuple[str, dict[str, str], pd.DataFrame]:
-    """Against records in which each block follows an autoregression of its own."""
+    """As `frequency_test`, with the model fitted to each surrogate."""
     if study.tuned:
         raise ValueError(
             'A test of a model takes a fixed α. Pass alpha= as a number, and not "cv".'
         )
-    total, refit = checks.count("n_permutations", n_permutations), study.refit
-    simulation, method = _simulation(study)
-    sources = [
-        host_entry(autoregression.refitted)(z, refit.depth, refit.autoregression.order)
-        for z in np.split(refit.z, [refit.n_y], axis=1)
-    ]
-    null = simulation.run(
-        sources, lambda each: method(each).explained_y[..., -1], total=total, **options
-    )
+    checks.option("scheme", scheme, ("phase", "shift"))
+    total = checks.count("n_permutations", n_permutations)
+    refitting = _refitting(study, lambda each: each.explained_y[..., -1])
+    null = refitting.without_link(study.refit.z, scheme, total=total, **options)
     shares = np.asarray(fit.explained_y)[:, -1]
     p, adjusted, anywhere, _ = host_entry(concluded)(shares, null, study.frequencies, low, high)
     columns = {"statistic": shares, "p_value": p, "adjusted_p_value": adjusted}
     return (
-        f"The share of power explained, against {total} simulations of x and y apart",
+        f"The share of power explained, against {total} {NOUNS[scheme]}",
         {"Anywhere in the band": f"p = {anywhere:.3g}"},
         pd.DataFrame(columns, pd.Index(study.frequencies, name="frequency")),
     )
 
 
-def _simulation(study: AutoregressiveStudy) -> tuple[Simulation, Callable[[Moments], Fit]]:
+def _refitting(study: AutoregressiveStudy, part: Callable[[Fit], Any]) -> Refitting:
     """A method that no rotation of a block changes is fitted to its components, to save time."""
     refit, model, multipliers = study.refit, study.model, dict(study.multipliers)
     fitted = refit.autoregression
@@ -158,8 +152,11 @@ def _simulation(study: AutoregressiveStudy) -> tuple[Simulation, Callable[[Momen
             odds = (alpha := model.alpha or 0) * rank / study.data.x.width
             model = model.at(odds / (odds + 1 - alpha), relative=True)
     weights = {name: each for name, each in multipliers.items() if (each != 1).any()}
-    simulation = Simulation(fitted, refit.n_y, refit.depth, study.frequencies, refit.model.fs)
-    return simulation, lambda spectrum: model.fit(spectrum.weighted(**weights))
+
+    def statistic(spectrum: Moments) -> Any:
+        return part(model.fit(spectrum.weighted(**weights)))
+
+    return Refitting(fitted, refit.n_y, refit.depth, study.frequencies, refit.model.fs, statistic)
 
 
 def _on_its_axes(reduction: Reduction, multipliers: np.ndarray) -> Reduction:

@@ -34,7 +34,7 @@ class ModelResults(LabelledFit):
         return jax.device_put(self._modelled("state_space").refit.model)
 
     def check_residuals(self, *, key: Array | int = 0) -> adequacy.ResidualCheck:
-        """Test whether the fitted model has missed any memory, or any link between x and y."""
+        """Test whether the fitted model has missed any memory, or any lag."""
         return adequacy.check(self._modelled("check_residuals"), checks.seeded(key))
 
     def forecast(

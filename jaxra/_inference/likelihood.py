@@ -79,7 +79,8 @@ def calibrate(
     Parameters
     ----------
     build
-        A JAX function from the parameters to one `StateSpace`. Each new one is compiled anew.
+        A JAX function from the parameters to one `StateSpace`. Each new one is compiled anew, and
+        as under `jit`, what it reads from outside is fixed then.
     parameters
         Where to start: a number, an array, or a dict or other pytree of them. Their model must be
         stable. The search steps back from any that is not.
@@ -104,11 +105,9 @@ def calibrate(
         found = "a batch" if isinstance(model, StateSpace) else type(model).__name__
         raise ValueError(f"build must return one StateSpace, but returned {found}.")
     series = Record.checked(model, x, y)
-    if is_plain := not is_transformed((model, series)):  # What is wrong with the start is said now.
-        model.log_likelihood(
-            *(_first(table) for table in (series.x, None if y is None else series.y))
-        )
-    search = _Search(checked_optimizer(optimizer), checks.count("steps", steps))
+    if is_plain := not is_transformed((model, series)):
+        _require_sound(model, series)
+    search = _Maximizer(checked_optimizer(optimizer), checks.count("steps", steps))
     result = _calibrate(build, search, series.has_gaps, is_plain, start, series)
     checks.warn_unless(
         result.converged,
@@ -123,8 +122,13 @@ def _checked_parameter(value: Any) -> Array:
     return checks.numbers("parameters", value, real=True).astype(checks.working_type(None))  # type: ignore[return-value]
 
 
-def _first(table: Any) -> Any:
-    return None if table is None else np.asarray(table)[(0,) * (table.ndim - 2)][:FIRST_ROWS]
+def _require_sound(model: StateSpace, series: Record) -> None:
+    """Before the compiling, which takes long."""
+    y, x = (np.asarray(table)[(0,) * (table.ndim - 2)][:FIRST_ROWS] for table in series)
+    try:
+        model.log_likelihood(x, y if y.size else None)
+    except ValueError as error:
+        raise ValueError(f"The starting parameters will not do. {error}") from error
 
 
 class _Point(NamedTuple):
@@ -138,6 +142,15 @@ class _Point(NamedTuple):
     def is_maximum(self) -> Array:
         distance = jnp.square(self.whitening.T @ self.slope).sum()
         return self.is_curved & (distance <= _small_distance(self.loss))
+
+    def short_of_zero(self, shift: Array, change: Array) -> Array:
+        """How much of a step to take, so that no parameter leaps over zero before it is near it.
+
+        The sign of a noise's size makes no difference, and should stay as it was given.
+        """
+        place, move = self.place + self.whitening @ shift, self.whitening @ change
+        leaps = (abs(place) > abs(self.place) / 50) & (move * place < -0.9 * place**2)
+        return jnp.where(leaps, -0.9 * place / move, 1).min()
 
 
 def _small_distance(loss: Array) -> Array:
@@ -154,7 +167,7 @@ class _Walk(NamedTuple):
     is_far: Array
 
 
-class _Search(NamedTuple):
+class _Maximizer(NamedTuple):
     optimizer: optax.GradientTransformation | None
     steps: int
 
@@ -171,7 +184,7 @@ class _Search(NamedTuple):
 
         # With no slope the first round only surveys the start, and so that is compiled once.
         nothing = jnp.zeros_like(start)
-        endless = jnp.full((), jnp.inf, start.dtype)
+        endless = jnp.full((), jnp.inf, jax.eval_shape(loss, start).dtype)
         blank = _Point(start, endless, nothing, jnp.diag(nothing), jnp.array(False))
         return lax.while_loop(is_unfinished, again, (blank, jnp.int32(0), jnp.array(False)))[:2]
 
@@ -190,6 +203,7 @@ class _Search(NamedTuple):
                 slope, memory, shift, value=value, grad=slope, value_fn=whitened
             )
             is_far = jnp.square(slope).sum() > _small_distance(value) / 4
+            change = change * point.short_of_zero(shift, change)
             return _Walk(shift, value, change, memory, taken, is_far)
 
         def step(walk: _Walk) -> _Walk:
@@ -200,10 +214,9 @@ class _Search(NamedTuple):
             shorter = walk._replace(change=walk.change / 4, is_far=is_far)
             return select(is_sound, at(shift, value, slope, walk.memory, walk.taken + 1), shorter)
 
-        most, zero = most if self.optimizer else jnp.minimum(most, ROUND), 0 * point.slope
-        start = at(
-            zero, point.loss, point.whitening.T @ point.slope, optimizer.init(zero), 0 * most
-        )
+        most = most if self.optimizer else jnp.minimum(most, ROUND)
+        zero, slope = jnp.zeros_like(point.place), point.whitening.T @ point.slope
+        start = at(zero, point.loss, slope, optimizer.init(zero), jnp.int32(0))
         end = lax.while_loop(
             lambda walk: walk.is_far & (walk.taken < most) & jnp.isfinite(walk.change).all(),
             step,
@@ -229,7 +242,7 @@ def _survey(loss: Callable[[Array], Array], place: Array) -> _Point:
 @program(0, 1, 2, 3)
 def _calibrate(
     build: Callable,
-    search: _Search,
+    search: _Maximizer,
     has_gaps: bool | None,
     is_plain: bool,
     start: Any,
@@ -240,9 +253,7 @@ def _calibrate(
     def fit(own: Record) -> Calibrated:
         @jax.jit
         def loss(place: Array) -> Array:
-            return -filtering.log_likelihood(build(shaped(place)), own, has_gaps)[0].astype(
-                flat.dtype
-            )
+            return -filtering.log_likelihood(build(shaped(place)), own, has_gaps)[0]
 
         def solve(_: Callable, guess: Array) -> tuple[Array, tuple]:
             point, taken = search.minimize(loss, guess)

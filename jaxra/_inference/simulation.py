@@ -78,6 +78,12 @@ class Refitting(NamedTuple):
             return chunks.map(some, total, chunk_length(chunk_size, 16 * numbers))
 
 
+@host_entry
+def simulated_records(fitted: Autoregression, key: Array, count: int, n_steps: int) -> Array:
+    keys = ops.random.split(checks.single("key", checks.random_key(key)), count)
+    return _simulated(fitted_model(fitted.in_components(), 0, 1.0), keys, n_steps)
+
+
 @program(2)
 def _simulated(model: StateSpace, keys: Array, n_steps: int) -> Array:
     count = doublings(model.transition)[0]

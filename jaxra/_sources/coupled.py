@@ -70,7 +70,7 @@ def coupled_model(
         **_split_pair("noise_std", noise_std),
     }
     vectors = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
-    vectors |= {"radiation_profile": radiation_profile}
+    vectors["radiation_profile"] = radiation_profile
     given, axes = crossed(given | vectors, dict.fromkeys(vectors, 1))
     stds = given.pop("x_noise_std"), given.pop("y_noise_std")
     profile = checks.numbers("radiation_profile", given.pop("radiation_profile"), real=True)

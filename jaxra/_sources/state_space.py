@@ -93,7 +93,7 @@ class StateSpace:
         matrices = {"transition": transition, "noise_input": noise_input}
         matrices |= {"observe_x": observe_x, "observe_y": observe_y}
         vectors: dict[str, Any] = {"x_noise_std": x_noise_std, "y_noise_std": y_noise_std}
-        vectors |= {"x_mean": x_mean, "y_mean": y_mean}
+        vectors.update(x_mean=x_mean, y_mean=y_mean)
         own_axes = dict.fromkeys(matrices, 2) | dict.fromkeys(vectors, 1)
         passed, axes = crossed(matrices | vectors, own_axes)
         arrays = {"transition": checks.matrix("transition", passed["transition"], square=True)}
@@ -141,7 +141,7 @@ class StateSpace:
         x, y
             Real series of shape (..., times, variables), at even steps and with no gaps.
         order
-            How many past steps predict the next. By default Hannan and Quinn's criterion chooses
+            How many past steps predict the next. By default an information criterion chooses
             one for the whole batch, which it cannot do under `jit` or `vmap`.
         x_rank, y_rank
             How many principal components of each block to model. By default it is all the
@@ -256,7 +256,9 @@ class StateSpace:
         return found
 
     @entry
-    def forecast(self, x: ArrayLike, y: ArrayLike | None, steps: int) -> filtering.ModelForecast:
+    def forecast(
+        self, x: ArrayLike, y: ArrayLike | None = None, steps: int = 1
+    ) -> filtering.ModelForecast:
         """The means and covariances of the next `steps` times, from a record that may have gaps."""
         series, steps = filtering.Record.checked(self, x, y), checks.count("steps", steps)
         self._require_room(2 * steps)

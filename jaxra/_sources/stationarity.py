@@ -9,13 +9,13 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._engine import ops, program
 from jaxra._engine.trees import map_batch
-from jaxra._sources.autoregression import windows
+from jaxra._sources.autoregression import beyond_chance, windows
 from jaxra._sources.lyapunov import doublings
 
 # Least squares leaves a random walk's root this far below 1, over the number of times, in one
 # record out of 40 (Fuller, 1976).
 DICKEY_FULLER = 16.9
-RARELY = 7  # A χ² passes the bound for a trend with a chance below exp(−this).
+LASTING = 0.7  # In a very short record that rule alone would doubt white noise.
 REMEDY = (
     "Remove trends and seasons first, as jaxra.anomalies and analyze's remove= do, or difference "
     "the series."
@@ -25,7 +25,10 @@ REMEDY = (
 def review(model: Any, z: Array, depth: np.ndarray, calls: int = 1) -> Array:
     """Raise, or warn from that many of jaxra's calls up. Return which fits are stable."""
     stable = _is_stable(ops.stop_gradient(model.transition))
-    checks.require(stable, "The series are not stationary: the fitted model is unstable", REMEDY)
+    is_crowded = 4 * model.transition.shape[-1] > len(depth)
+    remedy = "Or it has too many coefficients for the record: lower order, x_rank or y_rank. "
+    problem = "The series are not stationary: the fitted model is unstable"
+    checks.require(stable, problem, remedy * is_crowded + REMEDY)
     if found := doubts(model, z, depth):
         index, doubt = next(iter(found.items()))
         place = f" in {len(found)} batch elements, first at {list(index)}" * bool(index)
@@ -63,14 +66,13 @@ class Stationarity(NamedTuple):
         roots, count = np.linalg.eigvals(transition), len(time)
         line = _left(time - time.mean(), past - past.mean(0))
         statistic = count * (1 - _left(line, residuals) @ line / (line @ line or 1))
-        width = residuals.shape[1]
-        bound = width + 2 * (width * RARELY) ** 0.5 + 2 * RARELY  # Laurent and Massart's
+        bound = beyond_chance(residuals.shape[1])
         return cls(roots[abs(roots).argmax()], count, bool(statistic > bound))
 
     @property
     def doubt(self) -> str | None:
         size, turns = abs(self.root), abs(np.angle(self.root)) / (2 * np.pi)
-        if self.n_times * (1 - size) < DICKEY_FULLER:
+        if self.n_times * (1 - size) < DICKEY_FULLER and size > LASTING:
             kind = "a trend or a random walk"
             if turns * self.n_times > 2:
                 kind = f"a lasting cycle of {1 / turns:.3g} steps"

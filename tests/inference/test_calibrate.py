@@ -58,6 +58,19 @@ def test_the_maximum_and_its_curvature_are_those_of_statsmodels_likelihood():
 
 
 @pytest.mark.slow
+def test_a_model_in_single_precision_converges_as_far_as_that_allows():
+    def single(values):
+        return StateSpace(
+            values[:1, None], values[1:, None], [[1]], [[2]], 0.5, 0.8, dtype=np.float32
+        )
+
+    x, y = (a.reshape(20, 300, 1) for a in series(single(np.array([0.7, 1])), 6000))
+    found = jaxra.calibrate(single, np.array([0.3, 2]), x, y)
+    assert found.converged.all()
+    assert np.mean(abs(found.parameters - np.array([[0.7, 1]])) < 2 * found.standard_errors) > 0.85
+
+
+@pytest.mark.slow
 def test_another_optimiser_and_the_derivative_in_the_data():
     x, y = series(red(np.array([0.7, 0.8])), 40)
 
@@ -87,7 +100,7 @@ ERRORS = {
     "returned a batch": (coupled, TRUTH | {"radiation": np.array([0.1, 0.2])}),
     "parameters is empty": (coupled, {}),
     "parameters has NaN": (coupled, TRUTH | {"radiation": np.nan}),
-    "unstable": (coupled, TRUTH | {"radiation": -0.1}),
+    "starting parameters.*unstable": (coupled, TRUTH | {"radiation": -0.1}),
     "no density": (lambda p: jaxra.coupled_model(3, **p), TRUTH),
 }
 

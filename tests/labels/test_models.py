@@ -1,8 +1,11 @@
 """`analyze` by a fitted model, against the same done by hand and against the true model."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.signal
 import xarray as xr
 from matplotlib.figure import Figure
 
@@ -102,11 +105,11 @@ def test_the_check_of_residuals_catches_wrong_models_and_passes_the_right_one():
     short = modelled(*frames(), order=1)
     assert short.check_residuals().p_value < 0.01
     assert short.check_residuals().lag == 2
-    assert "the model is wrong" in short.summary().facts["Residuals"]
+    assert "misses something" in short.summary().facts["Residuals"]
     echo = experiment.analysed(experiment.echo(0))
     assert echo.explained_y.to_numpy().max() < 0.1  # Two components truly explain 0.2.
     assert echo.check_residuals().lag_p_value < 1e-20
-    assert "follow the series 20 steps before" in echo.summary().facts["Residuals"]
+    assert "follow the series at lag 20" in echo.summary().facts["Residuals"]
 
 
 @pytest.mark.parametrize("lag", [1, 3])
@@ -161,10 +164,40 @@ def test_members_share_a_model_but_not_their_means():
     assert_close(apart.hindcast().predicted.loc[1], plain.hindcast().predicted.loc[1] + 40)
 
 
+@pytest.mark.parametrize("estimator", ["model", "welch"])
+def test_an_ensemble_may_have_any_calendar(estimator):
+    def result(**calendar):
+        members = zip(
+            *(fields(seed=seed, shape=(2, 2), **calendar) for seed in range(2)), strict=True
+        )
+        x, y = (xr.concat(each, "member") for each in members)
+        return jaxra.analyze(
+            x, y, "rda", 1, dim=["member", "time"], by_frequency=estimator, remove=BOTH
+        )
+
+    plain, other = result(), result(calendar="noleap")
+    xr.testing.assert_allclose(other.held_out, plain.held_out)
+    if estimator == "model":
+        assert_close(other.forecast(2).upper, plain.forecast(2).upper)
+        assert_close(other.hindcast([2]).score, plain.hindcast([2]).score)
+
+
+def test_many_variables_with_no_link_pass_the_check_and_their_intervals_reach_zero():
+    def noise(seed, width):
+        z = np.random.default_rng(seed).normal(size=(2, 600, width))
+        return map(pd.DataFrame, scipy.signal.lfilter([1], [1, -0.5], z, axis=1))
+
+    refused = [modelled(*noise(k, 20), order=1).check_residuals().p_value < 0.05 for k in range(10)]
+    assert sum(refused) <= 1
+    found = (modelled(*noise(k, 8), count=2, frequencies=[0.05, 0.2, 0.4]) for k in range(10))
+    assert np.mean([each.bootstrap(n_resamples=60).table["lower"] > 0 for each in found]) <= 0.1
+
+
 def test_it_is_tuned_saved_exported_and_drawn(tmp_path):
     x, y = fields()
     result = modelled(x, y, "crpls", 2, alpha="cv", remove=BOTH, frequencies=np.linspace(0, 6, 9))
     assert result.validation([result.alpha, 0, 1]).to_numpy().argmax() == 0
+    assert pickle.loads(pickle.dumps(result)).alpha == result.alpha
     result.save(tmp_path / "file")
     again = jaxra.load(tmp_path / "file")
     assert repr(again.summary()) == repr(result.summary())

@@ -1,6 +1,7 @@
 """`neural_rda` behind an encoder, against the closed form and a link whose limit is known."""
 
 import itertools
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -82,6 +83,50 @@ def test_noise_has_no_skill(kind):
     assert trained(x, y, groups=groups)[0].held_out[-1] < 0.01
 
 
+@pytest.mark.parametrize("kind", ["walks", "groups in runs"])
+def test_slow_noise_has_no_skill_on_average(kind):
+    def skill(seed):
+        steps = np.random.default_rng(seed).normal(size=(2100, 10))
+        z = steps.cumsum(0) / 20 if kind == "walks" else steps[:10].repeat(210, 0) + steps / 3
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return trained(z[:, :6], z[:, 6:])[0].held_out[-1]
+
+    assert np.mean([*map(skill, range(6))]) < 0.1
+
+
+def test_discrete_rows_that_recur_are_not_taken_for_replicates():
+    rng = np.random.default_rng(0)
+    x = rng.integers(2, size=(2100, 6)) * np.array([1, 1, 1, 0, 0, 0])
+    y = (x[:, 0] ^ x[:, 1])[:, None] ^ (rng.random((2100, 4)) < 0.1)
+    fit, _ = trained(x, y)
+    np.testing.assert_allclose([fit.held_out[-1], fit.rda_held_out[-1]], [0.64, 0], atol=0.06)
+
+
+def test_controls_in_the_first_rows_do_not_make_an_encoder_look_linear():
+    x, y, _ = link(2100)
+    x[:300], y[:300] = 0, link(300, size=0)[1] + 1.4 * MIXING[1]
+    assert share_of_limit(trained(x, y)[0]) > 0.85
+
+
+@pytest.mark.slow
+def test_a_narrow_linear_encoder_reaches_rda_on_ill_conditioned_data():
+    x, y = jaxra.coupled_model().simulate(KEY, 500)
+    fit, _ = trained(x, y, encoder=linear, parameters=np.random.default_rng(0).normal(size=(15, 2)))
+    assert_close(fit.explained_y, jaxra.rda(Moments.from_data(x, y), 2).explained_y, 1e-6)
+
+
+@pytest.mark.slow
+def test_two_linear_layers_with_a_bias_in_single_precision_reach_it_too():
+    x, y = linked(0, 210, 6, 4)
+    start = jax.tree.map(np.float32, layers(6, 4, 2))
+
+    def deep(p, x):
+        return (x @ p[0][0] + p[0][1][None]) @ p[1][0] + p[1][1][None]
+
+    fit, _ = trained(x, y, encoder=deep, parameters=start)
+    assert_close(fit.predict(x), jaxra.rda(Moments.from_data(x, y), 2).predict(x), 1e-5)
+
+
 def test_rows_that_are_sorted_by_y_train_as_well():
     x, y, _ = link(2100)
     order = y[:, 0].argsort()
@@ -143,6 +188,14 @@ def test_a_list_is_read_many_times_and_its_held_out_rows_are_never_trained_on(mo
     trained(lambda: batches(*(a[order] for order in [rng.permutation(5000)] for a in (x, y))), None)
     assert len(seen) > 10
     assert not any(seen)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("small_windows")
+def test_a_batch_may_be_larger_than_a_window():
+    with pytest.warns(ConvergenceWarning, match="still falling"):
+        _, history = trained(batches(*link(4300)[:2]), None, batch_size=2500, steps=50)
+    assert np.isfinite(history.loss).all()
 
 
 @pytest.mark.usefixtures("small_windows")

@@ -90,7 +90,7 @@ def test_what_is_left_out_counts_in_shares_and_in_forecast_errors():
 
 
 def test_copies_and_constants_change_nothing():
-    x = np.column_stack([X, X[:, 0] - 2 * X[:, 1], np.full(300, 1013.25)])
+    x = np.column_stack([X, X[:, 0] - 2 * X[:, 1], np.full(300, 1013.25), 0 * X])
     model, plain = StateSpace.fit(x, Y), StateSpace.fit(X, Y)
     assert model.autoregression.order == plain.autoregression.order
     assert_close(model.forecast(x, Y, 3).y, plain.forecast(X, Y, 3).y, 1e-8)
@@ -110,7 +110,7 @@ def test_one_block_alone():
     model = StateSpace.fit(X, order=1)
     assert_close(model.transition, VAR(X).fit(1).coefs[0])
     assert model.moments().y is None
-    assert model.forecast(X, None, 2).x.shape == (2, 3)
+    assert model.forecast(X, steps=2).x.shape == (2, 3)
     assert_relative(
         model.log_likelihood(X),
         StateSpace.fit(X[:, 1:], X[:, 0], order=1).log_likelihood(X[:, 1:], X[:, 0]),

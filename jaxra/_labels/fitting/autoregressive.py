@@ -27,7 +27,7 @@ from jaxra._sources.state_space import StateSpace, fitted_model, spectrum_if_uns
 TAPERS = 3  # of each held-out segment
 
 
-class Refit(NamedTuple):
+class Modelled(NamedTuple):
     """An autoregression of some of the samples."""
 
     model: StateSpace
@@ -39,7 +39,7 @@ class Refit(NamedTuple):
     @classmethod
     def of(
         cls, study: AutoregressiveStudy, data: Data, rows: np.ndarray, multipliers: dict[str, Any]
-    ) -> Refit:
+    ) -> Modelled:
         """`data` holds those rows of the study's."""
         assert study.estimator is not None
         members, time = study.dependence.series[rows], study.places[rows]
@@ -83,8 +83,8 @@ class AutoregressiveStudy(SpectralStudy):
     """Each fold is a run of times. A fit to the rest predicts its Fourier coefficients."""
 
     @functools.cached_property
-    def refit(self) -> Refit:
-        return Refit.of(self, self.data, np.arange(self.data.n_samples), self.multipliers)
+    def refit(self) -> Modelled:
+        return Modelled.of(self, self.data, np.arange(self.data.n_samples), self.multipliers)
 
     @property
     def places(self) -> np.ndarray:
@@ -143,14 +143,16 @@ class AutoregressiveStudy(SpectralStudy):
         each: Any = map(self._held_out, range(len(self.runs)))
         return sum((abs(fold.y * fold.weights[:, None]) ** 2).sum((1, 2)) for fold in each)
 
-    @functools.cached_property
-    def _without(self) -> Any:
-        @functools.cache
-        def refit(left_out: frozenset) -> Refit:
+    def _without(self, left_out: frozenset) -> Modelled:
+        if left_out not in self._refits:
             rows = functools.reduce(np.intersect1d, [np.sort(self.runs[k][0]) for k in left_out])
-            return Refit.of(self, self.data.take(rows), rows, self.multipliers)
+            self._refits[left_out] = Modelled.of(self, self.data.take(rows), rows, self.multipliers)
+        return self._refits[left_out]
 
-        return refit
+    @functools.cached_property
+    def _refits(self) -> dict[frozenset, Modelled]:
+        """Tuning asks for each many times."""
+        return {}
 
     def _held_out(self, number: int) -> HeldOut:
         """Tapered Fourier coefficients as rows, about the training means."""

@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxra._labels.fitting.autoregressive import AutoregressiveStudy, Refit
+from jaxra._labels.fitting.autoregressive import AutoregressiveStudy, Modelled
 from jaxra._labels.fitting.forecasts import Pairs, Prediction, ThinTable
 from jaxra._labels.reading.seasons import Calendar
 
@@ -22,7 +22,7 @@ def propagated(
     data, members = pairs.study.data, study.dependence.series
     training = pairs._replace(y=pairs.x).training_data(train, calendar)
     multipliers = dataclasses.replace(pairs.study, data=training).multipliers
-    refit = Refit.of(study, training, pairs.x[train], multipliers)
+    refit = Modelled.of(study, training, pairs.x[train], multipliers)
     found, starts = refit.autoregression, pairs.x[test]
 
     past = np.array([pairs.earlier(starts, steps) for steps in range(found.order)])

@@ -46,7 +46,7 @@ def time_level(labels: pd.Index) -> int | None:
 def times_of(labels: pd.Index) -> pd.Index:
     """Each sample's, without its member."""
     level = time_level(labels)
-    return labels if level is None else labels.get_level_values(level)
+    return labels if level is None else times.level(labels, level)
 
 
 def with_times(labels: pd.Index, stamps: pd.Index) -> pd.Index:

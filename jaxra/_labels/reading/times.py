@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from jaxra._core.tables import TIME_NAME
-from jaxra._extras import pd
+from jaxra._extras import pd, xr
 from jaxra._labels.names import plain, quoted, some
 
 MONTHS = "january february march april may june july august september october november december"
@@ -42,7 +42,14 @@ def are_dates(labels: pd.Index) -> bool:
 
 
 def levels(labels: pd.Index) -> list[pd.Index]:
-    return [labels.get_level_values(number) for number in range(labels.nlevels)]
+    return [level(labels, number) for number in range(labels.nlevels)]
+
+
+def level(labels: pd.Index, number: int) -> pd.Index:
+    """Within a MultiIndex, the dates of cftime's calendars are plain objects."""
+    found = labels.get_level_values(number)
+    is_calendar = found.dtype == object and len(found) and hasattr(found[0], "calendar")
+    return xr.CFTimeIndex(found, name=found.name) if is_calendar and labels.nlevels > 1 else found
 
 
 def spelled_dates(labels: pd.Index) -> tuple[pd.DatetimeIndex, list[int]] | None:

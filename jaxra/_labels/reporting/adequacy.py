@@ -10,10 +10,12 @@ import numpy as np
 from jaxra._extras import pd
 from jaxra._inference.omitted import omitted_lags
 from jaxra._inference.residuals import ljung_box
+from jaxra._inference.simulation import simulated_records
 from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.reporting.report import Report
 
 LEVEL = 0.05
+RECORDS, MOST_ROWS = 8, 2**12  # that are simulated, and their length
 TIMES_A_LAG, MOST_OWN_LAGS, MOST_LAGS = 8, 26, 64
 
 
@@ -42,12 +44,12 @@ class ResidualCheck(Report):
     def verdict(self) -> str:
         if self.p_value > LEVEL:
             return f"are white, as far as these tests can tell (p = {self.p_value:.2g})"
-        fault, order = "have a memory", "Raise order="
+        fault, order = "have a memory", "a higher order"
         if self.lag_p_value < self.memory_p_value:
-            fault, order = f"follow the series {self.lag} steps before", f"Try order={self.lag}"
+            fault, order = f"follow the series at lag {self.lag}", f"order={self.lag}"
         return (
-            f"{fault} (p = {self.p_value:.2g}), so the model is wrong. {order}, remove any trend "
-            "and season, or use Welch's estimate"
+            f"{fault} (p = {self.p_value:.2g}), so the model misses something. Compare held_out "
+            f"with that of {order}, and of Welch's estimate"
         )
 
 
@@ -62,7 +64,10 @@ def check(study: AutoregressiveStudy, key: Any) -> ResidualCheck:
     columns = {name: np.asarray(getattr(own, name)) for name in ("statistic", "p_value")}
 
     lags = np.arange(order + 1, reach + 1)
-    each = omitted_lags(refit.z, errors, refit.depth, lags)
+    z, depth = refit.z[:MOST_ROWS], refit.depth[:MOST_ROWS]
+    each = omitted_lags(
+        z, simulated_records(refit.autoregression, key, RECORDS, len(z)), depth, lags
+    )
     # The next lag is the likeliest to be missing, and has half of the level to itself.
     each = each * np.where(lags == lags[0], min(2, len(lags)), 2 * (len(lags) - 1))
     memory, lagged = _bonferroni(columns["p_value"]), min(1.0, float(each.min()))

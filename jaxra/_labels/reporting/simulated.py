@@ -100,11 +100,11 @@ def _estimate(name: str, value: np.ndarray, draws: np.ndarray, tails: np.ndarray
         draws = value + np.angle(np.exp(1j * (draws - value)))
     if name != "explained_y":
         return [value, draws.std(0), *np.quantile(draws, tails, axis=0)]
-    # Fisher's transform gives a coherence the same spread at any size.
+    # A share's spread is steady in Fisher's z, and its bias adds to −log(1 − share) = 2 log cosh z.
     z, spread = (np.arctanh(np.sqrt(each.clip(0, ALL_BUT))) for each in (value, draws))
-    middle, upper, lower = (
-        np.tanh((2 * z - np.quantile(spread, [0.5, *tails], axis=0)).clip(0)) ** 2
-    )
+    quantiles = np.quantile(spread, [0.5, *tails], axis=0)
+    uncorrected = np.cosh((z + quantiles[0] - quantiles).clip(0))
+    middle, upper, lower = 1 - (uncorrected * np.cosh(z) / np.cosh(quantiles[0])).clip(1) ** -2
     return [middle, draws.std(0), lower, upper]
 
 

@@ -177,16 +177,17 @@ def _facts(study: Study, fit: Fit) -> Iterator[tuple[str, str]]:
 def _autoregression(study: AutoregressiveStudy) -> Iterator[tuple[str, str]]:
     assert study.estimator is not None
     refit, is_chosen = study.refit, study.estimator.options.get("order") is None
-    how = ", by Hannan and Quinn's criterion" * is_chosen
+    how = ", chosen from the data" * is_chosen
     yield "Spectrum", f"of an autoregression of order {refit.autoregression.order}{how}"
     parts = np.split(refit.z, [refit.n_y], axis=1)
     for name, reduction, z in zip("yx", refit.autoregression.reductions, parts, strict=True):
         if reduction is not None:
             kept, rest = z.var(0, ddof=1).sum(), reduction.left_out @ study.multipliers[name] ** 2
             share = kept / (kept + rest or 1)
+            note = f". {name}_rank= keeps more" * (getattr(study.model, f"{name}_rank") is None)
             yield (
                 f"Modelled of {name}",
-                f"{z.shape[1]} components, with {share:.0%} of its variance",
+                f"{z.shape[1]} components, with {share:.0%} of its variance{note}",
             )
     for doubt in stationarity.doubts(*refit[:3]).values():
         yield "Caution", f"the series may not be stationary: {doubt}"

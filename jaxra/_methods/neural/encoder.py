@@ -14,11 +14,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.flatten_util import ravel_pytree
 
-from jaxra._engine import program
+from jaxra._engine import ops, program
 from jaxra._engine.trees import record, select
 from jaxra._linalg import tolerances
-from jaxra._linalg.basics import reciprocal, root
+from jaxra._linalg.basics import norm, reciprocal, root
 
 if TYPE_CHECKING:
     import optax
@@ -28,7 +29,7 @@ PATIENCE = 1000  # steps with no gain, or half as many again as it took to get t
 GAIN = 1e-3  # of y's variance
 BATCH_RIDGE = 1e-3  # on the features' correlations. Without it, a batch's weakest ones fit noise.
 AVERAGING = 0.05  # The weight of each step in the mean of the parameters, which has less noise.
-MOST_POLISH = 5000  # steps
+MOST_POLISH, MOST_JACOBIAN = 5000, 2**25  # steps, and entries
 
 
 @jax.tree_util.register_static
@@ -226,10 +227,14 @@ def better(first: Learning, second: Learning) -> Learning:
 
 @program(0)
 def is_linear(encoder: Encoder, progress: Learning, x: Array) -> Array:
-    """Whether the features midway between two rows are midway between theirs, best and latest."""
+    """Whether the features midway between two points are midway between theirs, best and latest.
+
+    One of each pair is far from the data, where a network that is linear on them is not.
+    """
+    far = -8 * x[::-1]
 
     def holds(weights: Leaves) -> Array:
-        a, b, middle = (encoder.features(weights, each) for each in (x, x[::-1], (x + x[::-1]) / 2))
+        a, b, middle = (encoder.features(weights, each) for each in (x, far, (x + far) / 2))
         return abs(a + b - 2 * middle).max() <= tolerances.MEANT_EQUAL(x) * abs(a).max()
 
     return holds(progress.best) & holds(progress.latest)
@@ -240,24 +245,47 @@ def polished(course: Course, weights: Leaves, rows: Examples, is_needed: Array) 
     """To the maximum on these rows, by L-BFGS. A linear encoder cannot overfit more than RDA."""
     import optax
 
-    optimizer = optax.lbfgs()
+    flat, shaped = ravel_pytree(weights.trained)
+    start, optimizer = flat.astype(rows.y.dtype), optax.lbfgs()
 
-    def loss(trained: list) -> Array:
-        return -course.head(weights._replace(trained=trained), rows).explained
+    def at(place: Array) -> Leaves:
+        return weights._replace(trained=shaped(place.astype(flat.dtype)))
+
+    whiten = _whitening(lambda place: course.encoder.features(at(place), rows.x), start)
+
+    def loss(shift: Array) -> Array:
+        return -course.head(at(start + whiten(shift)), rows).explained
 
     def step(state: tuple) -> tuple:
-        trained, memory, last, count, _ = state
-        value, slope = jax.value_and_grad(loss)(trained)
+        shift, memory, last, count, _ = state
+        value, slope = jax.value_and_grad(loss)(shift)
         change, memory = optimizer.update(
-            slope, memory, trained, value=value, grad=slope, value_fn=loss
+            slope, memory, shift, value=value, grad=slope, value_fn=loss
         )
         gains = value < last
-        trained = select(gains, optax.apply_updates(trained, change), trained)
-        return trained, memory, value, count + 1, gains & (count < MOST_POLISH)
+        return (
+            jnp.where(gains, shift + change, shift),
+            memory,
+            value,
+            count + 1,
+            gains & (count < MOST_POLISH),
+        )
 
-    wide = jax.tree.map(lambda leaf: leaf.astype(rows.y.dtype), weights.trained)
-    state = wide, optimizer.init(wide), jnp.array(jnp.inf, rows.y.dtype), 0, is_needed
-    found = lax.while_loop(lambda state: state[-1], step, state)[0]
-    return weights._replace(
-        trained=jax.tree.map(lambda a, b: a.astype(b.dtype), found, weights.trained)
-    )
+    zero = jnp.zeros_like(start)
+    state = zero, optimizer.init(zero), jnp.array(jnp.inf, start.dtype), 0, is_needed
+    return at(start + whiten(lax.while_loop(lambda state: state[-1], step, state)[0]))
+
+
+def _whitening(features: Callable[[Array], Array], place: Array) -> Callable[[Array], Array]:
+    """Coordinates that all move the features equally far. Ill-conditioned x would stall others."""
+    if (jax.eval_shape(features, place).size + place.size) * place.size > MOST_JACOBIAN:
+        return lambda shift: shift
+    slopes = jax.jacfwd(features)(place)
+    unit = reciprocal(norm(slopes.reshape(-1, place.size), 0))
+    slopes = (slopes - slopes.mean(0, keepdims=True)).reshape(-1, place.size) * unit[None, :]
+    _, sizes, axes = ops.svd(jnp.linalg.qr(slopes, mode="r"))
+    # A bias moves nothing but the mean, and only rounding error would be magnified.
+    gains = jnp.where(sizes > tolerances.SINGULAR_ROOT(place), reciprocal(sizes), 0)
+    length = root(features(place).var(0).sum() * len(features(place)))
+    turn = unit[:, None] * axes.T * gains[None, :] * length
+    return lambda shift: turn @ shift[: len(sizes)]

@@ -32,6 +32,7 @@ from jaxra._methods.neural.windows import STOP, TEST, TRAIN, Stream
 USUAL_STEPS, USUAL_RATE, WEIGHT_DECAY = 20_000, 0.01, 0.7
 SMALLEST_BATCH, ROWS_A_FEATURE = 256, 4
 MOST_KNOWN = 2**12  # rows that each look at the held-out loss reads, for fitting and for testing
+SHORT_OF_RDA = 1e-4  # of y's variance
 MOST_WINDOWS = 2**10  # of a stream that the components are fitted to. It may never end.
 
 
@@ -42,7 +43,7 @@ class EncodedFit:
     Attributes
     ----------
     held_out, rda_held_out
-        The skill of the first 1, 2, … components on rows that took no part in training or in
+        The R² of the first 1, 2, … components on rows that took no part in training or in
         stopping, and that of closed-form RDA of x itself on the same rows.
     eigenvalues, explained_y, y_weights, y_patterns
         As in `Fit`. `explained_y` is of the fitted rows, and flatters an encoder.
@@ -202,7 +203,7 @@ def encoded_rda(
     course = _course(encoder, leaves, rows, roles, count, regimen)
     trainer = _Tutor(course, *lax.stop_gradient((leaves, rows)), roles, regimen)
     state = trainer.on_stream(stream.epochs(raw, rest), units) if stream else trainer.on_rows()
-    untested, leaves = trainer.finished(state)
+    untested, leaves, is_linear = trainer.finished(state)
 
     fitted, tested = _some(rows, roles != TEST), _some(rows, roles == TEST)
     encoded = (each._replace(x=_features(encoder, untested, each.x)) for each in (fitted, tested))
@@ -219,10 +220,15 @@ def encoded_rda(
         head, history = components(Moments.from_data(*pair(raw), **options))
     head, patterns = _signed(head, head.transform(pair(raw)[0]), rows.x)
     has_settled, history = _history(state, history)
+    if checks.known(is_linear):  # Its goal is known.
+        whole = rows._replace(x=_features(encoder, leaves, rows.x))
+        short = (_skill(count, rows, rows) - _skill(count, whole, whole))[-1]
+        has_settled = short <= SHORT_OF_RDA
     checks.warn_unless(
         has_settled,
-        "The encoder diverged, or its held-out loss was still falling",
-        "See history.held_out_loss, and take more steps or change the learning rate.",
+        "The encoder diverged, or its held-out loss was still falling, or it is linear and short "
+        "of RDA",
+        "See history.held_out_loss, and take more steps, change the learning rate, or whiten x.",
     )
     converged = has_settled & head.converged
     fit = EncodedFit(
@@ -248,26 +254,31 @@ class _Tutor(NamedTuple):
     def on_stream(self, epochs: Iterator[Examples], units: _Units) -> Learning:
         """A held-out row is known by its contents, in whatever place it comes again."""
         first, size, steps = next(epochs), len(self.roles), self.course.steps
-        held = np.asarray(windows.fingerprints(first))[self.roles != TRAIN]
+        prints = windows.fingerprints(*first)
+        is_discrete = 2 * len(np.unique(prints)) < size and not windows.are_replicated(first)
+        held = prints[(self.roles != TRAIN) & (not is_discrete)]
         state = self._train(None, self.rows, self.roles == TRAIN, 0, 0.0)
         for window in itertools.chain([first], epochs):
-            allowed = ~np.isin(np.asarray(windows.fingerprints(window)), held)
-            if more := int(allowed.sum()) // self.course.batch_size:
+            allowed = ~np.isin(windows.fingerprints(*window), held)
+            if allowed.any():
+                until = min(int(state.step) + int(allowed.sum()) // self.course.batch_size, steps)
                 full = Examples._make(np.resize(a, (size, *a.shape[1:])) for a in units(window))
-                allowed = np.pad(allowed, (0, size - len(allowed)))
-                state = self._train(state, full, allowed, min(int(state.step) + more, steps), 0.0)
+                state = self._train(
+                    state, full, np.pad(allowed, (0, size - len(allowed))), until, 0.0
+                )
             if state.step > steps or state.has_stopped:
                 break
         return state
 
-    def finished(self, state: Learning) -> tuple[Leaves, Leaves]:
-        """The parameters that have not seen the test rows, and the final ones."""
-        is_linear = encoding.is_linear(self.course.encoder, state, self.rows.x[:SMALLEST_BATCH])
+    def finished(self, state: Learning) -> tuple[Leaves, Leaves, Array]:
+        """The parameters that have not seen the test rows, the last, and if they are linear."""
+        probes = _some(self.rows, self.roles == TRAIN, MOST_KNOWN).x
+        is_linear = encoding.is_linear(self.course.encoder, state, probes)
         if (known := checks.known(is_linear)) is not None and not known:
-            return state.best, state.best
+            return state.best, state.best, is_linear
         fitted = _some(self.rows, self.roles != TEST)
         untested = encoding.polished(self.course, state.best, fitted, is_linear)
-        return untested, encoding.polished(self.course, untested, self.rows, is_linear)
+        return untested, encoding.polished(self.course, untested, self.rows, is_linear), is_linear
 
     def _train(
         self, state: Learning | None, rows: Examples, allowed: Any, until: Any, decay: float
@@ -336,14 +347,16 @@ def _skill(count: int, fitted: Examples, tested: Examples) -> Array:
     x, new_x = (each.x.reshape(len(each.x), -1) for each in (fitted, tested))
     most = min(count, x.shape[1])
     fit = rda(Moments.from_data(x, fitted.y, dtype=x.dtype), most)
-    predictions = [fit.predict(new_x, n_components=min(k, most)) for k in range(count + 1)]
+    predictions = [fit.predict(new_x, n_components=min(k, most)) for k in range(1, count + 1)]
     return _shares(predictions, tested.y)
 
 
 @program()
 def _shares(predictions: list[Array], y: Array) -> Array:
+    """About the tested rows' own mean. If y drifts, knowing its latest level is then no skill."""
     errors = jnp.stack([jnp.square(y - each).sum() for each in predictions])
-    return (errors[0] - errors[1:]) * reciprocal(errors[0])
+    total = jnp.square(y - y.mean(0, keepdims=True)).sum()
+    return (total - errors) * reciprocal(total)
 
 
 @program()

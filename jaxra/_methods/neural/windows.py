@@ -15,7 +15,8 @@ TRAIN, STOP, TEST = range(3)
 # Runs of neighbours take these in turn. Single rows would let a series predict itself, and one run
 # at the end would be unlike the rest of a sorted table.
 ROLES = np.tile([TRAIN, TRAIN, STOP, TRAIN, TRAIN, TEST, TRAIN], 3)
-FEWEST_GROUPS = 7
+FEWEST_GROUPS, FEWEST_REPLICATED = 7, 64
+WITHIN, MOST_COLUMNS = 0.7, 256  # With less of its variance within the runs, a block drifts.
 
 WINDOW_BYTES, FEWEST_ROWS, MOST_ROWS = 2**26, 2**11, 2**16  # of a stream, that are held at once
 UNLIKE = 0.25  # of the variance: a squared shift of the mean that random order does not give
@@ -35,29 +36,58 @@ def checked_examples(x: Any, y: Any, dtype: np.dtype) -> Examples:
 
 
 def roles(rows: Examples, groups: Any) -> np.ndarray:
-    """Of each row. Groups stay together, and so do copies of a row."""
+    """Of each row. Groups stay together, and so do replicates."""
     count = len(rows.y)
     if groups is None:
-        labels = np.arange(count) if (prints := fingerprints(rows)) is None else prints
+        labels = fingerprints(rows.x) if are_replicated(rows) else np.arange(count)
     elif (labels := checks.constant("groups", groups)).shape != (count,):
         raise ValueError(f"groups has shape {labels.shape}. Pass a label for each of {count} rows.")
     labels = labels.astype(str) if labels.dtype == object else labels
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     if len(first) < FEWEST_GROUPS:
         raise ValueError(
-            f"{len(first)} {'distinct rows' if groups is None else 'groups'} are too few to hold "
-            f"some out. An encoder needs at least {FEWEST_GROUPS}."
+            f"{len(first)} {'rows' if groups is None else 'groups'} are too few to hold some out. "
+            f"An encoder needs at least {FEWEST_GROUPS}."
         )
-    places = np.argsort(np.argsort(first))[inverse]
-    return ROLES[places * min(len(ROLES), len(first)) // len(first)]
+    runs = np.argsort(np.argsort(first))[inverse] * min(len(ROLES), len(first)) // len(first)
+    if groups is None and _outlast(rows, runs):
+        return np.sort(ROLES[: runs.max() + 1])[runs]
+    return ROLES[runs]
 
 
-def fingerprints(rows: Examples) -> np.ndarray | None:
-    """A 64-bit hash of each row, if they are not traced."""
-    tables: Any = [checks.known(table) for table in rows]
-    if any(table is None for table in tables):
-        return None
-    words = np.hstack([table.reshape(len(table), -1) for table in tables])
+def _outlast(rows: Examples, runs: np.ndarray) -> bool:
+    """Whether both blocks drift so slowly that a run would be predicted from those beside it.
+
+    Then the last rows are held out. In a table that is merely sorted, those would be out of range.
+    """
+    if any(checks.known(table) is None for table in rows):
+        return False
+    for table in (np.asarray(checks.known(each)).reshape(len(runs), -1) for each in rows):
+        table = table[:, :: 1 + table.shape[1] // MOST_COLUMNS]
+        table = table[:, np.ptp(table, axis=0) > 0]
+        steps = np.diff(table, axis=0)
+        is_sorted = ((steps >= 0).all(0) | (steps <= 0).all(0)).any()
+        within = sum(table[runs == k].var(0) * (runs == k).sum() for k in range(runs.max() + 1))
+        if (
+            is_sorted
+            or not table.size
+            or np.mean(within / table.var(0)) > WITHIN * (len(runs) - runs.max())
+        ):
+            return False
+    return True
+
+
+def are_replicated(rows: Examples) -> bool:
+    """Whether rows recur whole. A few discrete values recur too, but by chance, and with any y."""
+    if any(checks.known(table) is None for table in rows):
+        return False
+    own, whole = (len(np.unique(fingerprints(*tables))) for tables in (rows[:1], rows))
+    return FEWEST_REPLICATED <= whole < min(len(rows.y), 1.1 * own)
+
+
+def fingerprints(*tables: Any) -> np.ndarray:
+    """A 64-bit hash of each row."""
+    words = np.hstack([np.asarray(checks.known(each)).reshape(len(each), -1) for each in tables])
     words = np.ascontiguousarray(words).view(np.uint32)
     factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
     return np.einsum("ij,j->i", words, factors, dtype=np.uint64)

@@ -16,16 +16,12 @@ from jaxra._core.precision import column_rounding
 from jaxra._core.tables import as_series, require_same_rows
 from jaxra._engine import ops, program, xp
 from jaxra._engine.trees import Shape, all_finite, map_batch, nan_unless, record
-from jaxra._linalg import tolerances
-from jaxra._linalg.basics import norm, pad_columns, reciprocal
+from jaxra._linalg.basics import pad_columns, reciprocal
 from jaxra._linalg.roots import symmetric_root
-from jaxra._linalg.tall import triangular_r
-from jaxra._linalg.truncated import MARGIN
+from jaxra._sources.order import best_order
 
 TIMES_A_VARIABLE, MOST_WHOLE = 10, 100  # With fewer times, or more variables, blocks are wide.
 TIMES_A_COMPONENT, MOST_COMPONENTS = 40, 30  # of each wide block
-TIMES_A_STATE, MOST_STATES, MOST_ORDER = 4, 400, 30  # among which the order is chosen
-MOST_ROWS = 2**15  # by which it is chosen
 
 
 class Reduction(NamedTuple):
@@ -150,7 +146,13 @@ def fit(
             for b in blocks
         ]
     )
-    order = order or _best_order(z, rounding, depth)
+    if order is None:
+        values, errors = checks.known(z), checks.known(rounding)
+        if values is None or errors is None:
+            raise ValueError(
+                "order sets a shape, so it cannot be chosen under jit or vmap. Pass it."
+            )
+        order = best_order(values, errors, depth)
     return least_squares(z, rounding, windows(depth, order), dtype, *reductions), z
 
 
@@ -197,61 +199,6 @@ def _leading(block: Block, svd: Any, pairs: Array, rank: int) -> tuple[Reduction
         return nan_unless(block.is_finite, found)
 
     return map_batch(leading, (block, svd), [block.batch_shape] * 2)
-
-
-def _best_order(z: Array, rounding: Array, depth: np.ndarray) -> int:
-    """Hannan and Quinn's, with a correction for short records, over a whole batch.
-
-    That can miss one late lag. So Akaike's is taken if a likelihood-ratio test is sure of it.
-    """
-    width, longest = z.shape[-1], min(MOST_ORDER, 12 * (len(depth) / 100) ** 0.25)  # Schwert's
-    orders = np.arange(1, max(1, min(int(longest), MOST_STATES // width)) + 1)
-    rows = (depth[:, None] >= orders).sum(0)
-    most = int(((rows >= TIMES_A_STATE * width * orders) & (2 * rows > len(depth))).sum())
-    if most < 2:
-        return 1
-    chosen = windows(depth, most)
-    chosen = chosen[np.linspace(0, len(chosen) - 1, min(len(chosen), MOST_ROWS)).astype(int)]
-    found: Any = [*map(checks.known, _log_determinants(ops.stop_gradient(z), rounding, chosen))]
-    if found[0] is None:
-        raise ValueError("order sets a shape, so it cannot be chosen under jit or vmap. Pass it.")
-    count, orders, rank = len(chosen), orders[:most], int(found[1].max())
-    room = count - (orders + 1) * width - 1
-    # In the QR, a copy or a constant is one more regressor of pure noise.
-    logs = found[0].reshape(-1, most).mean(0) + orders * (width - rank) * rank / room
-    penalty = 2 * orders * rank**2 / room
-    few, many = (int(np.argmin(logs + k * penalty)) for k in (max(1, np.log(np.log(count))), 1))
-    is_sure = room[many] * (logs[few] - logs[many]) > beyond_chance((many - few) * rank**2)
-    return 1 + (many if is_sure else few)
-
-
-def beyond_chance(dof: int) -> float:
-    """Laurent and Massart's bound, which a χ² passes less than once in a thousand times."""
-    return dof + 2 * (7 * dof) ** 0.5 + 14
-
-
-@program()
-def _log_determinants(z: Array, rounding: Array, chosen: Array) -> tuple[Array, Array]:
-    """Of the residuals' covariance at each order, all from one QR. Also z's rank."""
-
-    def each(z: Array) -> tuple[Array, Array]:
-        width, centred = z.shape[1], z - z.mean(0)[None, :]
-        table = ops.take(centred, xp.roll(chosen, -1, axis=1)).reshape(len(chosen), -1)
-        r = triangular_r(table - table.mean(0)[None, :])[:, -width:]
-        # What is predicted exactly at one order must gain nothing from the rounding at the next.
-        stored = MARGIN * rounding.astype(z.dtype) * norm(z, 0)
-        floor = stored + tolerances.SINGULAR_ROOT(z) * norm(r, 0)
-        floor = xp.where(floor > 0, floor, 1)
-
-        def at(order: Array) -> Array:
-            left = xp.where((xp.arange(len(r)) >= order * width)[:, None], r, 0)
-            triangle = xp.linalg.qr(xp.concatenate([left, xp.diag(floor)]), mode="r")
-            return 2 * xp.log(abs(xp.diag(triangle))).sum()
-
-        rank = (ops.svdvals(r / floor[None, :]) > 1).sum()
-        return ops.vmap(at)(xp.arange(1, chosen.shape[1])), rank
-
-    return map_batch(each, [z], [z.shape[:-2]])
 
 
 @program(3)

@@ -9,8 +9,9 @@ from jax import Array
 from jaxra._core import checks
 from jaxra._engine import ops, program
 from jaxra._engine.trees import map_batch
-from jaxra._sources.autoregression import beyond_chance, windows
+from jaxra._sources.autoregression import windows
 from jaxra._sources.lyapunov import doublings
+from jaxra._sources.order import beyond_chance
 
 # Least squares leaves a random walk's root this far below 1, over the number of times, in one
 # record out of 40 (Fuller, 1976).

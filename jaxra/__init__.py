@@ -53,7 +53,7 @@ from jaxra._methods.continuum import crpls, pls, rda, regression
 from jaxra._methods.covariances import rotated_mca
 from jaxra._methods.gls.correlation import AR1, Exponential
 from jaxra._methods.gls.fitting import GLSFit, gls
-from jaxra._methods.neural.nonlinear import EncodedFit, EncoderHistory
+from jaxra._methods.neural.encoded import EncodedFit, EncoderHistory
 from jaxra._methods.neural.rda import History, neural_rda
 from jaxra._methods.pca import pca
 from jaxra._methods.redundancy import Redundancy, redundancy_index

@@ -73,8 +73,8 @@ class ModelForecast:
 class Record(NamedTuple):
     """Series in which NaN is a missing value."""
 
-    y: Array
-    x: Array
+    y: Any
+    x: Any
 
     @classmethod
     def checked(cls, model: LinearSystem, x: Any, y: Any) -> "Record":
@@ -100,14 +100,14 @@ class Record(NamedTuple):
                     "partly missing",
                     "Fill the row, or set all of it to NaN.",
                 )
-        x = xp.asarray(tables["x"])
-        return cls(xp.asarray(tables["y"]) if widths["y"] else x[..., :0], x)
+        # They stay on the host, so that even under jit it is known whether they have gaps.
+        return cls(tables.get("y", tables["x"][..., :0]), tables["x"])
 
     @property
     def has_gaps(self) -> bool | None:
         """None if the values are traced."""
-        values = [checks.known(table) for table in self]
-        return None if any(v is None for v in values) else any(np.isnan(v).any() for v in values)  # type: ignore[arg-type]
+        values: Any = [checks.known(table) for table in self]
+        return None if any(v is None for v in values) else any(np.isnan(v).any() for v in values)
 
     @property
     def batches(self) -> list[tuple[int, ...]]:

@@ -90,6 +90,11 @@ class Examples(NamedTuple):
     y: Array
 
 
+@program(0)
+def encoded_features(encoder: Encoder, leaves: Leaves, x: Array) -> Array:
+    return encoder.features(leaves, x)
+
+
 class _Head(NamedTuple):
     """Reduced-rank ridge regression."""
 

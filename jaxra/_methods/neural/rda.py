@@ -23,7 +23,8 @@ from jaxra._linalg.derivatives import differentiate_as
 from jaxra._linalg.truncated import TruncatedSVD
 from jaxra._methods.components import Components, assemble
 from jaxra._methods.neural.encoder import Encoder
-from jaxra._methods.neural.nonlinear import Regimen, encoded_rda
+from jaxra._methods.neural.nonlinear import encoded_rda
+from jaxra._methods.neural.regimen import Regimen
 from jaxra._methods.neural.training import (
     Network,
     Schedule,

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxra._core import checks
@@ -91,6 +92,14 @@ def fingerprints(*tables: Any) -> np.ndarray:
     words = np.ascontiguousarray(words).view(np.uint32)
     factors = np.random.default_rng(0).integers(2**64, size=words.shape[1], dtype=np.uint64)
     return np.einsum("ij,j->i", words, factors, dtype=np.uint64)
+
+
+def some_rows(rows: Examples, chosen: np.ndarray, most: int | None = None) -> Examples:
+    """At most so many of them, evenly spread."""
+    places = np.flatnonzero(chosen)
+    if most and len(places) > most:
+        places = places[np.arange(most) * len(places) // most]
+    return jax.tree.map(lambda table: table[places], rows)
 
 
 def is_stream(x: Any) -> bool:

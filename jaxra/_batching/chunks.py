@@ -92,9 +92,7 @@ class Chunks:
 
         if self.traced:
             total = jax.tree.map(xp.zeros_like, jax.eval_shape(add, None, places[0]))
-            return ops.scan_with_rules(
-                jax.checkpoint(lambda *both: (add(*both), None)), total, places
-            )[0]
+            return ops.scan_with_rules(lambda *both: (add(*both), None), total, places)[0]
         total = None
         for each in places:
             total = self.done(add(total, each), int((each < count).sum()))
@@ -148,7 +146,7 @@ def _places(count: int, limit: int, width: int) -> np.ndarray:
 
 
 def _scan(function: Callable[[Any, int], T], indices: Any) -> T:
-    return ops.map_with_rules(jax.checkpoint(lambda each: function(each, len(each))), indices)
+    return ops.map_with_rules(lambda each: function(each, len(each)), indices)
 
 
 _compiled_scan = program()(_scan)

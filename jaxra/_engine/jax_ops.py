@@ -58,18 +58,19 @@ def with_rules(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def scan_with_rules(step: Callable, state: Any, inputs: Any) -> tuple[Any, Any]:
-    """`scan`, for a step that calls functions with rules.
+    """`scan`, for a step that has derivative rules. Reverse mode runs it again, to save memory.
 
     In reverse mode, JAX 0.9 drops those rules as it hoists constants out of the loop, so that
     `jax.hessian` is wrong. It does not look into a `cond` on the loop's counter.
     """
     if jax.__version_info__ >= (0, 10):
-        return lax.scan(step, state, inputs)
+        return lax.scan(jax.checkpoint(step), state, inputs)
     step = jax.jit(step)  # So that it is traced once.
 
     def blank(*args: Any) -> Any:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(step, *args))
 
+    @jax.checkpoint
     def guarded(state: Any, each: tuple) -> Any:
         return lax.cond((each[0] >= 0) | True, step, blank, state, each[1])
 

@@ -314,3 +314,21 @@ def test_of_stationary_covariances_in_a_general_transition(memory):
         }
 
     check(to_second_order(f))
+
+
+LOOPS = {
+    "pls2": lambda x, y: jaxra.pls(Moments.from_data(x, y), 2, variant="pls2").x_weights,
+    "gls": lambda x, y: jaxra.gls(x[:, :2], y[:, 0].cumsum() / 3 + x[:, 2], jaxra.AR1()).sigma,
+    "chunks": lambda x, y: (
+        jaxra.sweep(Moments.from_data(x, y), 1, alphas=[0.1, 0.5], chunk_size=1).explained_y
+    ),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LOOPS)
+def test_second_derivatives_through_loops_in_reverse_mode(name):
+    (x, y), (change, _) = linked(0), linked(1)
+    slope = jax.grad(lambda t: (LOOPS[name](x + t * change, y) ** 3).sum())
+    both = jax.jit(lambda t: jax.jvp(slope, (t,), (1.0,)))
+    np.testing.assert_allclose(both(0.0)[1], difference(lambda t: both(t)[0]), rtol=1e-6)

@@ -190,6 +190,12 @@ def positive(name: str, value: Any) -> Array | np.ndarray:
     return within(name, value, lambda a: a > 0, "must be more than 0")
 
 
+def confidence(value: Any) -> Array | np.ndarray:
+    """One level of an interval."""
+    level = within("confidence", value, lambda c: (c > 0) & (c < 1), "is outside (0, 1)")
+    return single("confidence", level)
+
+
 def within(
     name: str, value: Any, allowed: Callable[[np.ndarray], np.ndarray], fault: str
 ) -> Array | np.ndarray:

@@ -31,11 +31,7 @@ class Refitting(NamedTuple):
     @host_entry
     def simulations(self, key: Array, total: int, **options: Any) -> Any:
         """The parametric bootstrap."""
-        keys = ops.random.split(checks.single("key", checks.random_key(key)), total)
-        model = fitted_model(self.fitted.in_components(), 0, 1.0)
-        return self._map(
-            lambda chosen: _simulated(model, keys[chosen], len(self.depth)), total, **options
-        )
+        return self._map(_simulator(self.fitted, key, total, len(self.depth)), total, **options)
 
     @host_entry
     def without_link(self, z: Array, scheme: str, key: Array, total: int, **options: Any) -> Any:
@@ -80,8 +76,14 @@ class Refitting(NamedTuple):
 
 @host_entry
 def simulated_records(fitted: Autoregression, key: Array, count: int, n_steps: int) -> Array:
+    return _simulator(fitted, key, count, n_steps)(np.arange(count))
+
+
+def _simulator(fitted: Autoregression, key: Array, count: int, n_steps: int) -> Callable:
+    """From the numbers of some of the records to those records of z."""
     keys = ops.random.split(checks.single("key", checks.random_key(key)), count)
-    return _simulated(fitted_model(fitted.in_components(), 0, 1.0), keys, n_steps)
+    model = fitted_model(fitted.in_components(), 0, 1.0)
+    return lambda chosen: _simulated(model, keys[chosen], n_steps)
 
 
 @program(2)

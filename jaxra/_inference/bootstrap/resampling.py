@@ -120,10 +120,7 @@ def resampled(
     if "complex" in observations.dtype:
         raise ValueError("bootstrap takes real tables, but got complex ones.")
     key = checks.single("key", checks.random_key(key))
-    level = checks.within(
-        "confidence", confidence, lambda c: (c > 0) & (c < 1), "is outside (0, 1)"
-    )
-    level = checks.single("confidence", level)
+    level = checks.confidence(confidence)
     total = checks.count("n_resamples", n_resamples)
     length, count = checks.count("block_length", block_length), int(units.max()) + 1
     if total < 2:

@@ -119,9 +119,6 @@ class AutoregressiveStudy(SpectralStudy):
     def require_stationary(self) -> None:
         stationarity.review(*self.refit[:3], calls=2)
 
-    def spectrum_of(self, model: StateSpace, frequencies: np.ndarray) -> Moments:
-        return self.in_its_units(spectrum_if_unstable_too(model, frequencies))
-
     def _estimate(self) -> Moments:
         return self.in_its_units(self.refit.model.spectrum(self.frequencies))
 
@@ -133,7 +130,8 @@ class AutoregressiveStudy(SpectralStudy):
     ) -> Iterator[tuple[Moments, HeldOut]]:
         for k in tested:
             found = self._without(frozenset({k, k if without is None else without}))
-            yield self.spectrum_of(found.model, self.frequencies), self._held_out(k)
+            spectrum = spectrum_if_unstable_too(found.model, self.frequencies)
+            yield self.in_its_units(spectrum), self._held_out(k)
 
     def _total(self) -> Any:
         return self._powers

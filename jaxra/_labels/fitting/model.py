@@ -125,6 +125,15 @@ class Model:
         """RDA and PLS are the same either way."""
         return not self.has_free_alpha or bool(self.options.get("relative"))
 
+    def alpha_among(self, share: float) -> float:
+        """The α that acts as this one does, once x is rotated into that share of its columns.
+
+        A relative α is in units of the mean variance, which fewer columns have raised.
+        """
+        alpha = self.alpha or 0
+        odds = alpha * (share if self.relative else 1)
+        return odds / (odds + (1 - alpha))
+
     @property
     def is_costly(self) -> bool:
         """Whether it is too slow for leave-one-out cross-validation."""

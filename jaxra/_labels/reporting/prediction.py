@@ -78,7 +78,9 @@ def predict(
 
 def _filter(study: Study, fit: Fit) -> LagFilter:
     """A filter needs every Fourier frequency, whichever ones a model was asked for."""
-    if not isinstance(study, AutoregressiveStudy):
+    if not isinstance(study, AutoregressiveStudy) or np.array_equal(
+        study.frequencies, study.fourier_frequencies
+    ):
         return lag_filter(study.moments, fit)
     spectrum = study.in_its_units(study.refit.model.spectrum(study.fourier_frequencies))
     return lag_filter(spectrum, study.model.fit(spectrum))

@@ -19,10 +19,10 @@ from jaxra._inference.simulation import Refitting
 from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
 from jaxra._labels.reporting.designs import NOUNS
 from jaxra._labels.reporting.report import Report
+from jaxra._linalg import tolerances
 from jaxra._sources.autoregression import Reduction
 
 MOST_NUMBERS = 2**24  # of one kind, over all the simulations
-ALL_BUT = 1 - 1e-12  # of a share, so that its transform is finite
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +62,7 @@ def intervals(
     **options: Any,
 ) -> SpectralIntervals:
     total, data = checks.count("n_resamples", n_resamples), study.data
-    if not 0 < confidence < 1:
-        raise ValueError(f"confidence={confidence!r} must be between 0 and 1.")
+    checks.confidence(confidence)
     entries = total * len(study.frequencies) * data.x.width * data.responses.width
     is_small = entries <= MOST_NUMBERS and not any(study.ranks)
 
@@ -101,7 +100,8 @@ def _estimate(name: str, value: np.ndarray, draws: np.ndarray, tails: np.ndarray
     if name != "explained_y":
         return [value, draws.std(0), *np.quantile(draws, tails, axis=0)]
     # A share's spread is steady in Fisher's z, and its bias adds to −log(1 − share) = 2 log cosh z.
-    z, spread = (np.arctanh(np.sqrt(each.clip(0, ALL_BUT))) for each in (value, draws))
+    most = 1 - tolerances.PERFECT_FIT(draws)
+    z, spread = (np.arctanh(np.sqrt(each.clip(0, most))) for each in (value, draws))
     quantiles = np.quantile(spread, [0.5, *tails], axis=0)
     uncorrected = np.cosh((z + quantiles[0] - quantiles).clip(0))
     middle, upper, lower = 1 - (uncorrected * np.cosh(z) / np.cosh(quantiles[0])).clip(1) ** -2
@@ -147,10 +147,8 @@ def _refitting(study: AutoregressiveStudy, part: Callable[[Fit], Any]) -> Refitt
             for name, each in zip("yx", fitted.reductions, strict=True)
         ]
         fitted = dataclasses.replace(fitted, _y=small[0], _x=small[1])
-        if model.has_free_alpha and model.relative and (rank := study.ranks[1]):
-            # A relative α is in units of the mean variance, which fewer columns have raised.
-            odds = (alpha := model.alpha or 0) * rank / study.data.x.width
-            model = model.at(odds / (odds + 1 - alpha), relative=True)
+        if model.has_free_alpha and (rank := study.ranks[1]):
+            model = model.at(model.alpha_among(rank / study.data.x.width), model.relative)
     weights = {name: each for name, each in multipliers.items() if (each != 1).any()}
 
     def statistic(spectrum: Moments) -> Any:

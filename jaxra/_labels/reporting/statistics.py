@@ -89,9 +89,7 @@ def by_refitting(study: Study, design: PermutationDesign, options: dict[str, Any
         moments = Moments(*host_entry(observations.blocks)())
         alphas = np.append(0, coarse_alphas(moments, True, TUNING_STEPS))
     else:
-        # A relative α is in units of the mean variance, which fewer columns have raised.
-        odds = (model.alpha or 0) * (scale if model.relative else 1)
-        alphas = np.array([odds / (odds + (1 - (model.alpha or 0)))])
+        alphas = np.array([model.alpha_among(scale)])
     widths = min(observations.tables["x"].shape[1], rows), responses.shape[1]
     most = most_components(*widths, model.variant)
     result = refitting_test(

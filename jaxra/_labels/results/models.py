@@ -45,8 +45,7 @@ class ModelResults(LabelledFit):
         The limits take the model for the truth. For its skill, see `hindcast`.
         """
         study, own = self._modelled("forecast"), self._block(block)
-        if not 0 < confidence < 1:
-            raise ValueError(f"confidence={confidence!r} must be between 0 and 1.")
+        checks.confidence(confidence)
         data, refit, name = study.data, study.refit, "xy"[own is not study.data.x]
         step, labels, parts = Step.of(data.x.labels, "forecast"), [], []
         for member, rows in enumerate(rows_by_group(study.dependence.series)):

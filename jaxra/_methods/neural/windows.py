@@ -123,7 +123,8 @@ class Stream(NamedTuple):
         for batch in self._batches():
             row_bytes = sum(table[0].nbytes for table in batch)
             size = size or int(np.clip(WINDOW_BYTES // row_bytes, FEWEST_ROWS, MOST_ROWS))
-            held, count = [*held, batch], count + len(batch.y)
+            held.append(batch)
+            count = count + len(batch.y)
             while count >= size:
                 window, rest = zip(*(np.split(a, [size]) for a in _joined(held)), strict=True)
                 yield Examples(*window)

@@ -258,7 +258,10 @@ def _calibrate(
         def solve(_: Callable, guess: Array) -> tuple[Array, tuple]:
             point, taken = search.minimize(loss, guess)
             covariance = point.whitening @ point.whitening.T
-            place = point.place - jnp.where(point.is_maximum, covariance @ point.slope, 0)
+            # The last step is not tried, and along a flat ridge it could leave the stable models.
+            newton = covariance @ point.slope
+            is_short = (abs(newton) <= NEAR * jnp.maximum(abs(point.place), abs(guess))).all()
+            place = point.place - jnp.where(point.is_maximum & is_short, newton, 0)
             # custom_root gives every auxiliary result a derivative, so all are floats.
             return place, (covariance, point.loss, point.is_maximum * 1.0, taken * 1.0)
 

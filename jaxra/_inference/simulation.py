@@ -12,6 +12,7 @@ from jaxra._core.moments import Moments
 from jaxra._engine import host_entry, ops, program, xp
 from jaxra._inference.permutation.frequency import modulated, surrogates
 from jaxra._inference.permutation.schemes import Scheme
+from jaxra._linalg.basics import outside
 from jaxra._sources import autoregression, dynamics
 from jaxra._sources.autoregression import Autoregression
 from jaxra._sources.lyapunov import doublings
@@ -19,9 +20,10 @@ from jaxra._sources.state_space import StateSpace, fitted_model, spectrum_if_uns
 
 
 class Refitting(NamedTuple):
-    """Each new fit keeps the order and the reductions of this one, and gives a `statistic`."""
+    """Each new fit keeps the reductions of this one, and gives a `statistic`."""
 
     fitted: Autoregression
+    order: int
     n_y: int  # of its variables
     depth: np.ndarray
     frequencies: np.ndarray
@@ -34,8 +36,13 @@ class Refitting(NamedTuple):
         return self._map(_simulator(self.fitted, key, total, len(self.depth)), total, **options)
 
     @host_entry
-    def without_link(self, z: Array, scheme: str, key: Array, total: int, **options: Any) -> Any:
-        """x as it is, beside surrogates of y. Unlike simulations, they need no right model."""
+    def without_link(
+        self, z: Array, removed: Array, scheme: str, key: Array, total: int, **options: Any
+    ) -> Any:
+        """x as it is, beside surrogates of y. Unlike simulations, they need no right model.
+
+        Each loses its part along the orthonormal columns that were `removed` from z.
+        """
         rearranger = Scheme(scheme, checks.single("key", checks.random_key(key)))
         runs = xp.split(z[:, : self.n_y], np.flatnonzero(self.depth == 0)[1:])
         # A ramp would add power at the lowest frequencies, which a model spreads to all the others.
@@ -43,9 +50,13 @@ class Refitting(NamedTuple):
 
         def record(number: Array) -> Array:
             y = xp.concatenate(surrogates(rearranger, number, parts, shapes))
-            return xp.concatenate([y, z[:, self.n_y :]], axis=1)
+            return xp.concatenate([outside(removed, y, passes=1), z[:, self.n_y :]], axis=1)
 
         return self._map(ops.vmap(record), total, **options)
+
+    @host_entry
+    def observed(self, z: Array) -> Any:
+        return self._map(lambda _: z[None], 1, progress=False)[0]
 
     def _map(
         self,
@@ -55,7 +66,7 @@ class Refitting(NamedTuple):
         progress: bool | None = None,
     ) -> Any:
         fitted, width = self.fitted, len(self.fitted.intercept)
-        rows, dtype = autoregression.windows(self.depth, fitted.order), fitted.intercept.dtype
+        rows, dtype = autoregression.windows(self.depth, self.order), fitted.intercept.dtype
         rounding = np.full(width, checks.rounding(dtype))
 
         def some(chosen: Any, size: int) -> Any:

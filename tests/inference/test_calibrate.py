@@ -1,5 +1,7 @@
 """`calibrate`, against statsmodels' maximum likelihood and the parameters that made the data."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -68,6 +70,18 @@ def test_a_model_in_single_precision_converges_as_far_as_that_allows():
     found = jaxra.calibrate(single, np.array([0.3, 2]), x, y)
     assert found.converged.all()
     assert np.mean(abs(found.parameters - np.array([[0.7, 1]])) < 2 * found.standard_errors) > 0.85
+
+
+@pytest.mark.slow
+def test_on_pure_noise_the_parameters_are_still_those_of_the_likelihood():
+    def signal(values):
+        return StateSpace(values[:1, None], values[1:, None], [[1.0]], [[1.0]], 1.0, 1.0)
+
+    x, y = np.split(np.random.default_rng(1).normal(size=(600, 2)), 2, axis=1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = jaxra.calibrate(signal, np.array([0.5, 1]), x, y)
+    assert abs(found.parameters[1]) < 0.01
+    assert_relative(signal(found.parameters).log_likelihood(x, y), found.log_likelihood)
 
 
 @pytest.mark.slow

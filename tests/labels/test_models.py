@@ -100,6 +100,16 @@ def test_the_test_finds_a_link_and_no_other():
     assert np.mean(apart) <= 0.1
 
 
+def test_a_shared_trend_is_no_link():
+    def p_value(seed):
+        z = np.random.default_rng(seed).normal(size=(2, 600, 4)) + np.linspace(0, 3, 600)[:, None]
+        with pytest.warns(jaxra.StationarityWarning):
+            result = modelled(*map(pd.DataFrame, z), frequencies=[0, 0.01, 0.2])
+        return result.test(n_permutations=39).table["adjusted_p_value"].min()
+
+    assert np.mean([p_value(seed) <= 0.05 for seed in range(20)]) <= 0.15
+
+
 def test_the_check_of_residuals_catches_wrong_models_and_passes_the_right_one():
     assert modelled(*frames()).check_residuals().p_value > 0.05
     short = modelled(*frames(), order=1)

@@ -78,10 +78,11 @@ def test(
     if study.estimator is not None:
         if strata is not None:
             raise ValueError("A test by frequency takes no strata. Leave them out.")
+        plain = design.without_calendar(study.dependence)
         if isinstance(study, AutoregressiveStudy):
-            title, facts, table = simulated.link_test(study, fit, design.scheme, **options)
+            linked = simulated.link_test(study, design.scheme, plain is not design, **options)
+            title, facts, table = linked
         else:
-            plain = design.without_calendar(study.dependence)
             title, facts, table = by_frequency(study, plain, options)
         return Significance(
             title, facts, table, table["statistic"], table["p_value"], design.scheme

@@ -14,6 +14,8 @@ from jaxra._core.moments import Moments
 from jaxra._engine import host_entry
 from jaxra._extras import pd
 from jaxra._inference.bootstrap.summary import Estimate
+from jaxra._inference.dependence import basis_of, residuals
+from jaxra._inference.innovations import calendar
 from jaxra._inference.permutation.frequency import concluded
 from jaxra._inference.simulation import Refitting
 from jaxra._labels.fitting.autoregressive import AutoregressiveStudy
@@ -21,6 +23,7 @@ from jaxra._labels.reporting.designs import NOUNS
 from jaxra._labels.reporting.report import Report
 from jaxra._linalg import tolerances
 from jaxra._sources.autoregression import Reduction
+from jaxra._sources.order import best_order
 
 MOST_NUMBERS = 2**24  # of one kind, over all the simulations
 
@@ -110,15 +113,15 @@ def _estimate(name: str, value: np.ndarray, draws: np.ndarray, tails: np.ndarray
 
 def link_test(
     study: AutoregressiveStudy,
-    fit: Fit,
     scheme: str,
+    has_calendar: bool,
     *,
     n_permutations: int,
     low: float = 0,
     high: float | None = None,
     **options: Any,
 ) -> tuple[str, dict[str, str], pd.DataFrame]:
-    """As `frequency_test`, with the model fitted to each surrogate."""
+    """As `frequency_test`, with the model fitted to each surrogate, beyond any calendar."""
     if study.tuned:
         raise ValueError(
             'A test of a model takes a fixed α. Pass alpha= as a number, and not "cv".'
@@ -126,12 +129,20 @@ def link_test(
     checks.option("scheme", scheme, ("phase", "shift"))
     total = checks.count("n_permutations", n_permutations)
     refitting = _refitting(study, lambda each: each.explained_y[..., -1])
-    null = refitting.without_link(study.refit.z, scheme, total=total, **options)
-    shares = np.asarray(fit.explained_y)[:, -1]
+    known = calendar(study.dependence)[study.sequence()]
+    removed = basis_of([known if has_calendar else known[:, :0]])
+    z = residuals(study.refit.z, [removed])
+    if has_calendar and study.estimator and study.estimator.options.get("order") is None:
+        # A trend calls for many lags, which the rest does not need.
+        rounding = np.full(z.shape[1], checks.rounding(z.dtype))
+        refitting = refitting._replace(order=best_order(z, rounding, refitting.depth))
+    shares = refitting.observed(z)
+    null = refitting.without_link(z, removed, scheme, total=total, **options)
     p, adjusted, anywhere, _ = host_entry(concluded)(shares, null, study.frequencies, low, high)
     columns = {"statistic": shares, "p_value": p, "adjusted_p_value": adjusted}
     return (
-        f"The share of power explained, against {total} {NOUNS[scheme]}",
+        f"The share of power explained, against {total} {NOUNS[scheme]}"
+        + ", less trends and cycles" * has_calendar,
         {"Anywhere in the band": f"p = {anywhere:.3g}"},
         pd.DataFrame(columns, pd.Index(study.frequencies, name="frequency")),
     )
@@ -154,7 +165,9 @@ def _refitting(study: AutoregressiveStudy, part: Callable[[Fit], Any]) -> Refitt
     def statistic(spectrum: Moments) -> Any:
         return part(model.fit(spectrum.weighted(**weights)))
 
-    return Refitting(fitted, refit.n_y, refit.depth, study.frequencies, refit.model.fs, statistic)
+    return Refitting(
+        fitted, fitted.order, refit.n_y, refit.depth, study.frequencies, refit.model.fs, statistic
+    )
 
 
 def _on_its_axes(reduction: Reduction, multipliers: np.ndarray) -> Reduction:
